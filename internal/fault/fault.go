@@ -1,0 +1,72 @@
+// Package fault names the reasons for which a request can fail.
+//
+// Every layer makes its errors with [Reason.Errorf] and adds context with %w.
+// The server alone turns a reason into a gRPC code. An error without a reason
+// is a bug or an accident, and its text never reaches a caller.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// A Reason is the machine-readable cause of a failure. It is itself an error,
+// so errors.Is(err, fault.Denied) works.
+type Reason string
+
+// The reasons. They travel in google.rpc.ErrorInfo, and so never change.
+const (
+	InvalidRequest      Reason = "INVALID_REQUEST"
+	BadCiphertext       Reason = "BAD_CIPHERTEXT"
+	StreamCorrupt       Reason = "STREAM_CORRUPT"
+	KeyNotFound         Reason = "KEY_NOT_FOUND"
+	KeyDisabled         Reason = "KEY_DISABLED"
+	Unauthenticated     Reason = "UNAUTHENTICATED"
+	Denied              Reason = "DENIED"
+	ProviderDenied      Reason = "PROVIDER_DENIED"
+	ProviderUnavailable Reason = "PROVIDER_UNAVAILABLE"
+	GateUnavailable     Reason = "GATE_UNAVAILABLE"
+	QueueFull           Reason = "QUEUE_FULL"
+	Canceled            Reason = "CANCELED"
+	Internal            Reason = "INTERNAL"
+)
+
+// Domain is the domain of the reasons in google.rpc.ErrorInfo.
+const Domain = "keyberg"
+
+func (r Reason) Error() string { return string(r) }
+
+// Errorf returns an error that has this reason and reads as the message alone.
+func (r Reason) Errorf(format string, args ...any) error {
+	return &failure{reason: r, cause: fmt.Errorf(format, args...)}
+}
+
+type failure struct {
+	reason Reason
+	cause  error
+}
+
+func (f *failure) Error() string   { return f.cause.Error() }
+func (f *failure) Unwrap() []error { return []error{f.reason, f.cause} }
+
+// ReasonOf returns the outermost reason in err, which must not be nil.
+func ReasonOf(err error) Reason {
+	if reason, ok := errors.AsType[Reason](err); ok {
+		return reason
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return Canceled
+	}
+	return Internal
+}
+
+// Quote makes outside text fit for a message: quoted, escaped and short.
+func Quote(text string) string {
+	const most = 200
+	if len(text) > most {
+		return strconv.Quote(text[:most]) + "..."
+	}
+	return strconv.Quote(text)
+}

@@ -1,0 +1,58 @@
+// Package glob matches names against patterns in which * stands for any run
+// of characters, slashes included. Nothing else is special, since key ids such
+// as ARNs are full of punctuation.
+package glob
+
+import "strings"
+
+// A Pattern is a set of names. Make one with [Compile] or [Literal].
+type Pattern struct {
+	// parts are the texts around the stars; a pattern without stars has one.
+	parts []string
+}
+
+// Compile parses a pattern. Every string is a valid one.
+func Compile(pattern string) Pattern { return Pattern{strings.Split(pattern, "*")} }
+
+// Literal returns the pattern that matches name alone, even if it holds a star.
+func Literal(name string) Pattern { return Pattern{[]string{name}} }
+
+func (p Pattern) String() string { return strings.Join(p.parts, "*") }
+
+// IsLiteral reports whether p matches just one name.
+func (p Pattern) IsLiteral() bool { return len(p.parts) == 1 }
+
+// MatchesAll reports whether p matches every name.
+func (p Pattern) MatchesAll() bool {
+	return !p.IsLiteral() && strings.Join(p.parts, "") == ""
+}
+
+// Match reports whether p matches the whole of name.
+func (p Pattern) Match(name string) bool {
+	if p.IsLiteral() {
+		return name == p.prefix()
+	}
+	rest, ok := strings.CutPrefix(name, p.prefix())
+	for _, part := range p.parts[1 : len(p.parts)-1] {
+		if ok {
+			_, rest, ok = strings.Cut(rest, part)
+		}
+	}
+	return ok && strings.HasSuffix(rest, p.suffix())
+}
+
+// Overlaps reports whether some name matches both patterns.
+func (p Pattern) Overlaps(q Pattern) bool {
+	switch {
+	case p.IsLiteral():
+		return q.Match(p.prefix())
+	case q.IsLiteral():
+		return p.Match(q.prefix())
+	}
+	// Each has a star that can swallow the other's middle, so only the ends count.
+	return (strings.HasPrefix(p.prefix(), q.prefix()) || strings.HasPrefix(q.prefix(), p.prefix())) &&
+		(strings.HasSuffix(p.suffix(), q.suffix()) || strings.HasSuffix(q.suffix(), p.suffix()))
+}
+
+func (p Pattern) prefix() string { return p.parts[0] }
+func (p Pattern) suffix() string { return p.parts[len(p.parts)-1] }

@@ -1,0 +1,102 @@
+// Package text reads small files as people save them: with a byte order mark,
+// in UTF-16, with CRLF line ends, or with stray white space.
+//
+// Its errors never quote the input, which may be a key.
+package text
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// NewReader returns r as UTF-8 without a byte order mark.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// Read returns all of r as UTF-8 with LF line ends. More than limit bytes is
+// an error.
+func Read(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(NewReader(r), int64(limit)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > limit {
+		return nil, fmt.Errorf("longer than the limit of %d bytes", limit)
+	}
+	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
+}
+
+// ReadFile is [Read] for a file. Its errors name the file.
+func ReadFile(path string, limit int) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := Read(f, limit)
+	if _, named := errors.AsType[*os.PathError](err); err != nil && !named {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return data, err
+}
+
+// Base64 decodes one value in the standard or the URL alphabet, padded or not.
+// It may be folded into lines as base64(1) and openssl do.
+func Base64(data []byte) ([]byte, error) {
+	lines := strings.Fields(string(data))
+	if len(lines) == 0 {
+		return nil, errors.New("empty; expected base64")
+	}
+	if !folded(lines) {
+		return nil, errors.New("several words or lines; expected one base64 value")
+	}
+	value := strings.TrimRight(strings.Join(lines, ""), "=")
+	encoding := base64.RawStdEncoding
+	if strings.ContainsAny(value, "-_") {
+		encoding = base64.RawURLEncoding
+	}
+	decoded, err := encoding.DecodeString(value)
+	if err != nil {
+		return nil, fmt.Errorf("not base64: %w", err)
+	}
+	if len(decoded) == 0 {
+		return nil, errors.New("nothing but padding; expected base64")
+	}
+	return decoded, nil
+}
+
+// folded tells one long value from a list of values, which would otherwise be
+// joined into a key that nobody meant.
+func folded(lines []string) bool {
+	width := len(lines[0])
+	if len(lines) > 1 && width != 60 && width != 64 && width != 76 {
+		return false
+	}
+	for i, line := range lines {
+		if len(line) > width || len(line) < width && i < len(lines)-1 {
+			return false
+		}
+	}
+	return true
+}
+
+var hexKey = regexp.MustCompile(`^(?:0x)?(?:[[:xdigit:]]{16}){2,}$`)
+
+// Key is [Base64] for a plaintext key. It refuses hexadecimal, which is valid
+// base64 too but stands for other bytes.
+func Key(data []byte) ([]byte, error) {
+	if value := bytes.TrimSpace(data); hexKey.Match(value) && bytes.ContainsAny(value, "0123456789") {
+		return nil, errors.New("this looks like hexadecimal, not base64; convert it with: xxd -r -p | base64")
+	}
+	return Base64(data)
+}

@@ -1,0 +1,60 @@
+// Package providers says what keyberg needs from a key management service.
+//
+// Each folder below this one implements [Provider] for one KMS, and passes the
+// same conformance suite. A provider only translates: caching, envelopes and
+// policy live above it.
+package providers
+
+import (
+	"context"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+// A Provider wraps data keys under master keys that it never reveals. It is
+// safe for concurrent use, and neither keeps nor changes the slices it is given.
+//
+// Every error matches one of this package's errors under errors.Is, unless ctx
+// ended first, and its text holds no key or credential.
+type Provider interface {
+	// Wrap encrypts plaintext under the newest version of the named master
+	// key, bound to aad. It never creates a master key.
+	Wrap(ctx context.Context, key string, plaintext, aad []byte) (Wrapped, error)
+
+	// Unwrap opens what Wrap returned for the same key and aad, under any
+	// version that is still enabled. The caller owns the result.
+	Unwrap(ctx context.Context, key string, ciphertext, aad []byte) ([]byte, error)
+
+	// List names the master keys, in any order.
+	List(ctx context.Context) ([]string, error)
+}
+
+// Wrapped is a data key as the KMS encrypted it.
+type Wrapped struct {
+	// Ciphertext is the KMS's own, with nothing added.
+	Ciphertext []byte
+	// Version is opaque, and differs once the master key has rotated. It stays
+	// the same if the KMS does not tell.
+	Version string
+}
+
+// The errors of a [Provider].
+var (
+	// ErrInvalid means that the KMS cannot take the request, such as a name
+	// that no key of it could have.
+	ErrInvalid error = fault.InvalidRequest
+	// ErrBadCiphertext means damage, another key or another aad.
+	ErrBadCiphertext error = fault.BadCiphertext
+	// ErrKeyNotFound means that there is no such master key.
+	ErrKeyNotFound error = fault.KeyNotFound
+	// ErrKeyDisabled means that the master key exists but may not be used.
+	ErrKeyDisabled error = fault.KeyDisabled
+	// ErrVersionDisabled is an ErrKeyDisabled that holds only for the version
+	// that one ciphertext needs.
+	ErrVersionDisabled = fault.KeyDisabled.Errorf("the key version is retired")
+	// ErrDenied means that the KMS refused the daemon's own credentials.
+	ErrDenied error = fault.ProviderDenied
+	// ErrUnavailable means that the KMS is down, throttles or makes no sense.
+	// It is the only error that asking again may cure.
+	ErrUnavailable error = fault.ProviderUnavailable
+)
