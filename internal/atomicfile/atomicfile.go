@@ -1,0 +1,150 @@
+// Package atomicfile writes a file that appears whole or not at all.
+//
+// Call [Create], defer [File.Discard], write, and end with [File.Commit]. On
+// Linux the data has no name until then, so a killed process leaves nothing
+// behind. Elsewhere it waits in a hidden file beside the target.
+package atomicfile
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// Options says how a file is made.
+type Options struct {
+	// Perm is the new file's mode, before the umask.
+	Perm fs.FileMode
+	// Replace lets the file take the place of a regular one, whose owner it
+	// keeps where the system allows. A symbolic link is followed. If Replace is
+	// false, anything at the path is an error that matches [fs.ErrExist].
+	Replace bool
+}
+
+// A File is a file in the making. Its errors name the path given to [Create].
+type File struct {
+	file    *os.File
+	path    string // as the user wrote it
+	target  string // where the file will appear
+	temp    string // the file's name until then, if it has one
+	replace bool
+}
+
+// Create starts a file that will appear at path.
+func Create(path string, opts Options) (*File, error) {
+	f := &File{path: path, target: path, replace: opts.Replace}
+	var err error
+	if opts.Replace {
+		f.target, err = Resolve(path)
+	} else {
+		err = vacant(path)
+	}
+	if err == nil {
+		err = f.open(opts.Perm)
+	}
+	if err != nil {
+		return nil, pathError("create", path, err)
+	}
+	f.keepOwner()
+	return f, nil
+}
+
+func (f *File) open(perm fs.FileMode) (err error) {
+	if f.file, err = openUnnamed(folderOf(f.target), perm); err == nil {
+		return nil
+	}
+	f.temp = tempName(f.target)
+	f.file, err = os.OpenFile(f.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	return err
+}
+
+// keepOwner stops an edit by root from locking the file's owner out. Only root
+// may give a file away, so a failure is expected.
+func (f *File) keepOwner() {
+	if old, err := os.Stat(f.target); err == nil {
+		if owner, ok := old.Sys().(*syscall.Stat_t); ok {
+			_ = f.file.Chown(int(owner.Uid), int(owner.Gid))
+		}
+	}
+}
+
+// Write implements [io.Writer].
+func (f *File) Write(p []byte) (int, error) {
+	n, err := f.file.Write(p)
+	return n, pathError("write", f.path, err)
+}
+
+// Commit makes the file appear, and returns once it would survive a power cut.
+// Whatever the outcome, the File is spent.
+func (f *File) Commit() error {
+	defer f.Discard()
+	if err := f.file.Sync(); err != nil {
+		return pathError("write", f.path, err)
+	}
+	if err := f.publish(); err != nil {
+		return pathError("create", f.path, err)
+	}
+	return pathError("sync the folder of", f.path, syncFolder(folderOf(f.target)))
+}
+
+func (f *File) publish() error {
+	if f.temp == "" {
+		if !f.replace {
+			return linkUnnamed(f.file, f.target)
+		}
+		// Only a rename can replace a file, and it needs a name to start from.
+		f.temp = tempName(f.target)
+		if err := linkUnnamed(f.file, f.temp); err != nil {
+			return err
+		}
+	}
+	if f.replace {
+		return os.Rename(f.temp, f.target)
+	}
+	if err := os.Link(f.temp, f.target); err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return claimAndRename(f.temp, f.target)
+}
+
+// claimAndRename is for file systems without links. An empty file holds the
+// name for a moment, so that the rename replaces nobody else's.
+func claimAndRename(temp, target string) error {
+	claim, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_ = claim.Close()
+	if err := os.Rename(temp, target); err != nil {
+		_ = os.Remove(target)
+		return err
+	}
+	return nil
+}
+
+// Discard drops what was written. After [File.Commit] it does nothing.
+func (f *File) Discard() {
+	_ = f.file.Close()
+	if f.temp != "" {
+		_ = os.Remove(f.temp)
+	}
+}
+
+// tempName does not build on the target's name, which may be as long as a name
+// can be.
+func tempName(target string) string {
+	return folderOf(target) + ".keyberg-" + rand.Text() + ".tmp"
+}
+
+// pathError puts path in place of any name in err.
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}

@@ -1,0 +1,111 @@
+// Package keyring provides master keys from a local file, which the command
+// "keyberg keyring" makes and edits.
+//
+// A ciphertext is AES-GCM's nonce, data and tag. It does not name its version,
+// so versions are tried from the newest.
+package keyring
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"slices"
+	"strconv"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/keyfile"
+	"github.com/keyberg/keyberg/internal/keyname"
+	"github.com/keyberg/keyberg/providers"
+)
+
+// New returns a provider for the keyring at path, which must be there and
+// sound. The provider only reads the file, and sees a change on its next call.
+// While the file is missing or damaged, calls fail with
+// [providers.ErrUnavailable].
+func New(path string) (providers.Provider, error) {
+	p := &provider{file: file{path: path}}
+	if _, err := p.file.current(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+type provider struct {
+	file file
+}
+
+func (p *provider) Wrap(ctx context.Context, name string, plaintext, aad []byte) (providers.Wrapped, error) {
+	key, err := p.key(ctx, name)
+	if err != nil {
+		return providers.Wrapped{}, err
+	}
+	version := key.Newest()
+	aead, err := newAEAD(version)
+	if err != nil {
+		return providers.Wrapped{}, err
+	}
+	return providers.Wrapped{Ciphertext: aead.Seal(nil, nil, plaintext, aad), Version: strconv.Itoa(version.Number)}, nil
+}
+
+func (p *provider) Unwrap(ctx context.Context, name string, ciphertext, aad []byte) ([]byte, error) {
+	key, err := p.key(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, version := range slices.Backward(key.Versions) {
+		aead, err := newAEAD(version)
+		if err != nil {
+			return nil, err
+		}
+		if plaintext, err := aead.Open(nil, nil, ciphertext, aad); err == nil {
+			return plaintext, nil
+		}
+	}
+	return nil, fault.BadCiphertext.Errorf("no version of the key opens the wrapped key; check the key id, the aad, and that this is the keyring that wrapped it")
+}
+
+func (p *provider) List(ctx context.Context) ([]string, error) {
+	ring, err := p.ring(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, len(ring.Keys))
+	for i, key := range ring.Keys {
+		names[i] = key.Name
+	}
+	return names, nil
+}
+
+func (p *provider) key(ctx context.Context, name string) (*keyfile.Key, error) {
+	if err := keyname.Check(name); err != nil {
+		return nil, err
+	}
+	ring, err := p.ring(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key := ring.Find(name)
+	if key == nil {
+		return nil, fault.KeyNotFound.Errorf("the keyring has no such key; check the name, or make it with: keyberg keyring create %s --keyring %s", fault.Quote(name), p.file.path)
+	}
+	return key, nil
+}
+
+func (p *provider) ring(ctx context.Context) (*keyfile.Ring, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	ring, err := p.file.current()
+	if err != nil {
+		return nil, fault.ProviderUnavailable.Errorf("%w", err)
+	}
+	return ring, nil
+}
+
+func newAEAD(version keyfile.Version) (cipher.AEAD, error) {
+	block, err := aes.NewCipher(version.Key.Reveal())
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}

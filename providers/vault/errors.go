@@ -1,0 +1,102 @@
+package vault
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/vault/api"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/providers"
+)
+
+// No error made here quotes a reply. Whatever answered may have echoed the
+// request, with its key and token.
+
+// translate turns the library's error into ours. The request needed capability
+// on path.
+func (c *client) translate(ctx context.Context, err error, capability, path string) error {
+	refusal, ok := errors.AsType[*api.ResponseError](err)
+	if !ok {
+		return c.unreachable(ctx, err)
+	}
+	switch status := refusal.StatusCode; {
+	case status == http.StatusTooManyRequests:
+		return fault.ProviderUnavailable.Errorf("vault is throttling requests; try again, or raise its rate limit quota")
+	case says(refusal, "Vault is sealed"):
+		return fault.ProviderUnavailable.Errorf("vault is sealed; unseal it")
+	case status >= 500 || status == http.StatusPreconditionFailed:
+		return fault.ProviderUnavailable.Errorf("vault failed with HTTP status %d; try again, or see its log", status)
+	case status == http.StatusForbidden && says(refusal, "invalid token"):
+		return fault.ProviderDenied.Errorf("vault does not accept keyberg's token, which may have expired; give keyberg a new one")
+	case status == http.StatusForbidden || status == http.StatusUnauthorized:
+		return fault.ProviderDenied.Errorf("vault denied the request; check that keyberg's token is live and has %q on %s", capability, path)
+	case refusal.RawError:
+		return c.nonsense()
+	case status == http.StatusNotFound:
+		return fault.KeyNotFound.Errorf("vault has no path %s; check the provider's mount against: vault secrets list", path)
+	case status == http.StatusBadRequest:
+		return badRequest(refusal)
+	}
+	return c.nonsense()
+}
+
+// badRequest sorts out status 400, whose meanings only the text tells apart.
+func badRequest(refusal *api.ResponseError) error {
+	switch {
+	case says(refusal, "key not found", noSuchType):
+		return fault.KeyNotFound.Errorf("vault has no such key; check the name, or create the key in vault")
+	case says(refusal, "too old"):
+		return fmt.Errorf("%w; to use it again, lower the key's min_decryption_version in vault", providers.ErrVersionDisabled)
+	case says(refusal, "soft-deleted"):
+		return fault.KeyDisabled.Errorf("the key is soft-deleted; restore it to use it again")
+	case says(refusal, "non-AEAD"):
+		return fault.InvalidRequest.Errorf("this type of vault key cannot bind an aad; use a key of type aes256-gcm96")
+	case says(refusal, "key derivation"):
+		return fault.InvalidRequest.Errorf("keyberg cannot use a derived vault key; use one made without derived=true")
+	case says(refusal, "not supported for key type"):
+		return fault.InvalidRequest.Errorf("this type of vault key cannot encrypt; use a key of type aes256-gcm96")
+	case says(refusal, "message authentication failed", "ciphertext"):
+		return fault.BadCiphertext.Errorf("vault cannot open the wrapped key; check the key id and the aad")
+	}
+	return fault.InvalidRequest.Errorf("vault refused the request with HTTP status 400; its audit log has the reason")
+}
+
+func says(refusal *api.ResponseError, phrases ...string) bool {
+	text := strings.Join(refusal.Errors, "\n")
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+// isEmptyList tells the 404 of a list with no entries from that of a wrong
+// path, which comes with a message.
+func isEmptyList(err error) bool {
+	refusal, ok := errors.AsType[*api.ResponseError](err)
+	return ok && refusal.StatusCode == http.StatusNotFound && refusal.Errors != nil && len(refusal.Errors) == 0
+}
+
+// unreachable explains a request that got no whole reply.
+func (c *client) unreachable(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); errors.Is(cause, providers.ErrUnavailable) {
+		return cause
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fault.ProviderUnavailable.Errorf("cannot trust vault at %s: %w; check the address and the system's trusted certificates", c.address, cause)
+	}
+	if cause, ok := errors.AsType[*net.OpError](err); ok {
+		return fault.ProviderUnavailable.Errorf("cannot reach vault at %s: %w; check the address and that vault is running", c.address, cause)
+	}
+	return c.nonsense()
+}
+
+func (c *client) nonsense() error {
+	return fault.ProviderUnavailable.Errorf("no usable answer from %s; check the provider's address, its http or https, and its mount", c.address)
+}
