@@ -1,0 +1,181 @@
+package atomicfile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// start returns an uncommitted file that holds "new".
+func start(t *testing.T, path string, replace bool) *File {
+	t.Helper()
+	f, err := Create(path, Options{Perm: 0o666, Replace: replace})
+	must(t, err)
+	t.Cleanup(f.Discard)
+	_, err = f.Write([]byte("new"))
+	must(t, err)
+	return f
+}
+
+// startNamed is start as it goes on a system without unnamed files.
+func startNamed(t *testing.T, path string, replace bool) *File {
+	t.Helper()
+	f := &File{path: path, target: path, temp: tempName(path), replace: replace}
+	must(t, os.WriteFile(f.temp, []byte("new"), 0o600))
+	var err error
+	f.file, err = os.OpenFile(f.temp, os.O_WRONLY, 0)
+	must(t, err)
+	return f
+}
+
+// wantFolder checks all that dir holds, as "name=content".
+func wantFolder(t *testing.T, dir string, want ...string) {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	var got []string
+	for _, entry := range entries {
+		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+		got = append(got, entry.Name()+"="+string(data))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the folder holds %q, want %q", got, want)
+	}
+}
+
+func TestCommit(t *testing.T) {
+	name := strings.Repeat("n", 255)
+	for kind, start := range map[string]func(*testing.T, string, bool) *File{"default": start, "named": startNamed} {
+		t.Run(kind+"/file_appears_only_at_commit", func(t *testing.T) {
+			for _, replace := range []bool{false, true} {
+				t.Chdir(t.TempDir())
+				f := start(t, name, replace)
+				must(t, vacant(name))
+				must(t, f.Commit())
+				f.Discard()
+				wantFolder(t, ".", name+"=new")
+			}
+		})
+		t.Run(kind+"/discard_keeps_the_old_file_and_commit_replaces_it", func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			must(t, os.WriteFile("out", []byte("old"), 0o600))
+			f := start(t, "out", true)
+			f.Discard()
+			if f.Commit() == nil {
+				t.Error("Commit worked after Discard")
+			}
+			wantFolder(t, ".", "out=old")
+			must(t, start(t, "out", true).Commit())
+			wantFolder(t, ".", "out=new")
+		})
+		t.Run(kind+"/file_that_came_meanwhile_is_kept", func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			f := start(t, "out", false)
+			must(t, os.WriteFile("out", []byte("theirs"), 0o600))
+			if err := f.Commit(); !errors.Is(err, fs.ErrExist) || err.Error() != "create out: file exists" {
+				t.Errorf("Commit = %v", err)
+			}
+			wantFolder(t, ".", "out=theirs")
+		})
+	}
+}
+
+func TestCreateRefuses(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(t, os.WriteFile("file", nil, 0o600))
+	must(t, os.Mkdir("folder", 0o700))
+	must(t, syscall.Mkfifo("fifo", 0o600))
+	must(t, os.Symlink("fifo", "link"))
+	must(t, os.Symlink("nowhere", "dangling"))
+	for _, path := range []string{"file", "folder", "fifo", "dangling"} {
+		if _, err := Create(path, Options{}); !errors.Is(err, fs.ErrExist) {
+			t.Errorf("Create(%q) = %v, want ErrExist", path, err)
+		}
+	}
+	for path, want := range map[string]string{
+		"folder":                 "not a regular file",
+		"fifo":                   "not a regular file",
+		"link":                   "not a regular file",
+		"dangling":               "a symbolic link to a missing file",
+		"":                       "no such file or directory",
+		"missing/":               "no such file or directory",
+		"missing/out":            "no such file or directory",
+		"file/out":               "not a directory",
+		strings.Repeat("n", 256): "file name too long",
+	} {
+		if _, err := Create(path, Options{Replace: true}); err == nil || err.Error() != "create "+path+": "+want {
+			t.Errorf("Create(%q) = %v, want %s", path, err, want)
+		}
+	}
+}
+
+func TestReplaceFollowsALink(t *testing.T) {
+	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+	must(t, os.WriteFile(dir+"/real", []byte("old"), 0o600))
+	must(t, os.Symlink(dir+"/real", link))
+	must(t, start(t, link, true).Commit())
+	wantFolder(t, dir, "real=new")
+	_, err := os.Readlink(link)
+	must(t, err)
+}
+
+func TestReplaceKeepsTheOwner(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "out")
+	must(t, os.WriteFile(path, nil, 0o600))
+	if os.Chown(path, 1234, 5678) != nil {
+		t.Skip("only root may give a file away")
+	}
+	must(t, start(t, path, true).Commit())
+	info, err := os.Stat(path)
+	must(t, err)
+	if owner := info.Sys().(*syscall.Stat_t); owner.Uid != 1234 || owner.Gid != 5678 {
+		t.Errorf("the owner is %d:%d", owner.Uid, owner.Gid)
+	}
+}
+
+func TestUmaskApplies(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o027))
+	path := filepath.Join(t.TempDir(), "out")
+	must(t, start(t, path, false).Commit())
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o640 {
+		t.Errorf("Stat = %v, %v; want mode 0640", info, err)
+	}
+}
+
+func TestDataHasNoNameBeforeCommit(t *testing.T) {
+	dir := t.TempDir()
+	probe, err := openUnnamed(dir, 0o600)
+	if err != nil {
+		t.Skipf("no unnamed files here on %s: %v", runtime.GOOS, err)
+	}
+	defer probe.Close()
+	start(t, dir+"/out", false)
+	wantFolder(t, dir)
+}
+
+func TestClaimAndRename(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(t, os.WriteFile("a", []byte("first"), 0o600))
+	must(t, os.WriteFile("b", []byte("second"), 0o600))
+	must(t, claimAndRename("a", "out"))
+	if err := claimAndRename("b", "out"); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("got %v, want ErrExist", err)
+	}
+	if claimAndRename("missing", "other") == nil {
+		t.Error("a missing file was renamed")
+	}
+	wantFolder(t, ".", "b=second", "out=first")
+}
