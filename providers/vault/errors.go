@@ -31,6 +31,11 @@ func (c *client) translate(ctx context.Context, err error, capability, path stri
 		return fault.ProviderUnavailable.Errorf("vault is throttling requests; try again, or raise its rate limit quota")
 	case says(refusal, "Vault is sealed"):
 		return fault.ProviderUnavailable.Errorf("vault is sealed; unseal it")
+	// Vault answers these two with 500, but asking again cures neither.
+	case says(refusal, "failed to RSA decrypt"):
+		return badCiphertext()
+	case says(refusal, "too long for RSA"):
+		return fault.InvalidRequest.Errorf("the key is too long for this RSA vault key; use a key of type aes256-gcm96")
 	case status >= 500 || status == http.StatusPreconditionFailed:
 		return fault.ProviderUnavailable.Errorf("vault failed with HTTP status %d; try again, or see its log", status)
 	case status == http.StatusForbidden && says(refusal, "invalid token"):
@@ -63,9 +68,13 @@ func badRequest(refusal *api.ResponseError) error {
 	case says(refusal, "not supported for key type"):
 		return fault.InvalidRequest.Errorf("this type of vault key cannot encrypt; use a key of type aes256-gcm96")
 	case says(refusal, "message authentication failed", "ciphertext"):
-		return fault.BadCiphertext.Errorf("vault cannot open the wrapped key; check the key id and the aad")
+		return badCiphertext()
 	}
 	return fault.InvalidRequest.Errorf("vault refused the request with HTTP status 400; its audit log has the reason")
+}
+
+func badCiphertext() error {
+	return fault.BadCiphertext.Errorf("vault cannot open the wrapped key; check the key id and the aad")
 }
 
 func says(refusal *api.ResponseError, phrases ...string) bool {

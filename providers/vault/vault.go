@@ -102,7 +102,7 @@ func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byt
 	if err != nil {
 		return nil, err
 	}
-	if len(data.Plaintext) == 0 {
+	if data.Plaintext == nil {
 		return nil, p.client.nonsense()
 	}
 	return data.Plaintext, nil

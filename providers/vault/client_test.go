@@ -1,0 +1,174 @@
+package vault
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keyberg/keyberg/providers"
+)
+
+// These tests play the answers that a real Vault cannot be made to give.
+
+const soundReply = `{"data":{"ciphertext":"vault:v7:AAAA","plaintext":"AAAA","keys":["k"]}}`
+
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func at(t *testing.T, address string) providers.Provider {
+	t.Helper()
+	p, err := New(Options{Address: address, Token: "the-token"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// wantAll makes each of the three calls. Replies say SECRET where an error must
+// not quote them.
+func wantAll(t *testing.T, p providers.Provider, want error, hint string) {
+	t.Helper()
+	_, wrapErr := p.Wrap(t.Context(), "k", []byte("data key"), []byte("aad"))
+	_, unwrapErr := p.Unwrap(t.Context(), "k", []byte("vault:v1:AAAA"), []byte("aad"))
+	_, listErr := p.List(t.Context())
+	for _, err := range []error{wrapErr, unwrapErr, listErr} {
+		if !errors.Is(err, want) || err != nil && (!strings.Contains(err.Error(), hint) || strings.Contains(err.Error(), "SECRET")) {
+			t.Errorf("got %v; want %v with %q and nothing from the reply", err, want, hint)
+		}
+	}
+}
+
+func TestReplies(t *testing.T) {
+	const refusal = `{"errors":["SECRET"]}`
+	for name, test := range map[string]struct {
+		status int
+		body   string
+		want   error
+	}{
+		"sound":            {200, soundReply, nil},
+		"empty":            {200, "", providers.ErrUnavailable},
+		"null":             {200, "null", providers.ErrUnavailable},
+		"no_data":          {200, `{"data":{}}`, providers.ErrUnavailable},
+		"web_page":         {200, "<html>SECRET", providers.ErrUnavailable},
+		"wrong_types":      {200, `{"data":{"ciphertext":1,"plaintext":"SECRET!","keys":"SECRET"}}`, providers.ErrUnavailable},
+		"no_ciphertext":    {200, `{"data":{"ciphertext":"vault:vSECRET:AAAA"}}`, providers.ErrUnavailable},
+		"aad_ignored":      {200, `{"warnings":["Endpoint ignored these unrecognized parameters: [associated_data]"],` + soundReply[1:], providers.ErrInvalid},
+		"another_warning":  {200, `{"warnings":["harmless"],` + soundReply[1:], nil},
+		"no_content":       {204, "", providers.ErrUnavailable},
+		"redirect_nowhere": {307, soundReply, providers.ErrUnavailable},
+		"soft_deleted":     {400, `{"errors":["refusing to use soft-deleted key"]}`, providers.ErrKeyDisabled},
+		"unknown_refusal":  {400, refusal, providers.ErrInvalid},
+		"not_vault_400":    {400, "SECRET ciphertext", providers.ErrUnavailable},
+		"not_vault_404":    {404, "SECRET", providers.ErrUnavailable},
+		"unauthorized":     {401, refusal, providers.ErrDenied},
+		"forbidden":        {403, refusal, providers.ErrDenied},
+		"node_behind":      {412, refusal, providers.ErrUnavailable},
+		"throttled":        {429, refusal, providers.ErrUnavailable},
+		"fault":            {500, refusal, providers.ErrUnavailable},
+		"bad_gateway":      {502, "SECRET", providers.ErrUnavailable},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var requests atomic.Int32
+			wantAll(t, at(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+				requests.Add(1)
+				w.WriteHeader(test.status)
+				_, _ = io.WriteString(w, test.body)
+			})), test.want, "")
+			want := int32(3)
+			if errors.Is(test.want, providers.ErrDenied) {
+				want++ // Wrap asks whether the key is there.
+			}
+			if got := requests.Load(); got != want {
+				t.Errorf("%d requests, want %d", got, want)
+			}
+		})
+	}
+}
+
+func TestBrokenConnections(t *testing.T) {
+	for name, reply := range map[string]string{
+		"closed":   "",
+		"not_http": "SECRET\r\n\r\n",
+		"cut":      "HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\n" + soundReply,
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantAll(t, at(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+				if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+					_, _ = io.WriteString(conn, reply)
+					_ = conn.Close()
+				}
+			})), providers.ErrUnavailable, "address")
+		})
+	}
+	t.Run("stopped", func(t *testing.T) {
+		server := httptest.NewServer(http.NotFoundHandler())
+		server.Close()
+		wantAll(t, at(t, server.URL), providers.ErrUnavailable, "cannot reach vault at "+server.URL)
+	})
+}
+
+func TestStandbyRedirectIsFollowed(t *testing.T) {
+	active := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Vault-Token") == "the-token" {
+			_, _ = io.WriteString(w, soundReply)
+		}
+	})
+	wantAll(t, at(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, active+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+	})), nil, "")
+}
+
+func TestEnvironmentIsIgnored(t *testing.T) {
+	decoy := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a request followed the environment") })
+	for name, value := range map[string]string{
+		"VAULT_ADDR": decoy, "VAULT_AGENT_ADDR": decoy, "VAULT_PROXY_ADDR": decoy,
+		"VAULT_TOKEN": "ambient\n", "VAULT_NAMESPACE": "ambient", "VAULT_HEADERS": `{"Ambient":"1"}`,
+		"VAULT_WRAP_TTL": "1m", "VAULT_CLIENT_TIMEOUT": "1ns", "VAULT_SKIP_VERIFY": "true",
+	} {
+		t.Setenv(name, value)
+	}
+	wantAll(t, at(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		h := r.Header
+		if h.Get("X-Vault-Token") != "the-token" || h.Get("X-Vault-Namespace")+h.Get("X-Vault-Wrap-TTL")+h.Get("Ambient") != "" {
+			t.Errorf("the headers are %v", h)
+		}
+		_, _ = io.WriteString(w, soundReply)
+	})), nil, "")
+
+	untrusted := httptest.NewUnstartedServer(http.NotFoundHandler())
+	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+	untrusted.StartTLS()
+	defer untrusted.Close()
+	wantAll(t, at(t, untrusted.URL), providers.ErrUnavailable, "cannot trust")
+}
+
+func TestSilentVault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := at(t, "http://127.0.0.1")
+		// A pipe that nobody reads, as a real socket would stall the fake clock.
+		transport := p.(*provider).client.api.CloneConfig().HttpClient.Transport.(*http.Transport)
+		transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
+			conn, _ := net.Pipe()
+			return conn, nil
+		}
+		wantAll(t, p, providers.ErrUnavailable, "within 10s")
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := p.List(ctx); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, providers.ErrUnavailable) {
+			t.Errorf("the caller's own deadline gave %v", err)
+		}
+	})
+}

@@ -1,0 +1,174 @@
+package vault_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/keyberg/keyberg/internal/providertest"
+	"github.com/keyberg/keyberg/internal/vaulttest"
+	"github.com/keyberg/keyberg/providers"
+	"github.com/keyberg/keyberg/providers/vault"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, opts vault.Options) providers.Provider {
+	t.Helper()
+	p, err := vault.New(opts)
+	must(t, err)
+	return p
+}
+
+func wantError(t *testing.T, err, want error, hint string) {
+	t.Helper()
+	if !errors.Is(err, want) || !strings.Contains(err.Error(), hint) {
+		t.Errorf("got %v; want %v with %q", err, want, hint)
+	}
+}
+
+func wrap(t *testing.T, p providers.Provider, key, aad string) error {
+	_, err := p.Wrap(t.Context(), key, []byte("data key"), []byte(aad))
+	return err
+}
+
+func TestConformance(t *testing.T) {
+	server := vaulttest.Start(t)
+	for name, token := range map[string]string{"root": server.Token, "least_privilege": server.LeastPrivilegeToken()} {
+		t.Run(name, func(t *testing.T) {
+			providertest.Run(t, providertest.Harness{
+				New: func(t *testing.T) providers.Provider {
+					return open(t, vault.Options{Address: server.Address, Token: token})
+				},
+				Create: func(_ *testing.T, label string) string {
+					server.CreateKey(label)
+					return label
+				},
+				Rotate: func(_ *testing.T, key string) { server.Rotate(key) },
+				Retire: func(_ *testing.T, key string) {
+					server.Write("transit/keys/"+key+"/config", map[string]any{"min_decryption_version": 2})
+				},
+				MissingKey:  "mistyped",
+				InvalidKeys: []string{"..", "../keys/a", "a?b", "a%2Fb", "a:b", "a b"},
+			})
+		})
+	}
+}
+
+func TestRealVault(t *testing.T) {
+	server := vaulttest.Start(t)
+	server.CreateKey("k")
+	with := func(token string) providers.Provider {
+		return open(t, vault.Options{Address: server.Address, Token: token})
+	}
+	root := with(server.Token)
+
+	t.Run("each_call_is_one_request", func(t *testing.T) {
+		token := server.LeastPrivilegeToken()
+		before := server.Calls()
+		p := with(token)
+		wrapped, err := p.Wrap(t.Context(), "k", []byte("data key"), nil)
+		must(t, err)
+		_, err = p.Unwrap(t.Context(), "k", wrapped.Ciphertext, nil)
+		must(t, err)
+		wantError(t, wrap(t, p, "a/../k", ""), providers.ErrInvalid, "cannot name a key")
+		if calls := server.Calls() - before; calls != 2 {
+			t.Errorf("Vault counted %d requests, want 2", calls)
+		}
+	})
+	t.Run("vault_itself_opens_the_ciphertext", func(t *testing.T) {
+		wrapped, err := root.Wrap(t.Context(), "k", []byte("key"), []byte("aad"))
+		must(t, err)
+		got := server.Write("transit/decrypt/k", map[string]any{"ciphertext": string(wrapped.Ciphertext), "associated_data": "YWFk"})
+		if got["plaintext"] != "a2V5" || wrapped.Version != "1" {
+			t.Errorf("got %v, version %q", got, wrapped.Version)
+		}
+	})
+	t.Run("denial_names_the_grant", func(t *testing.T) {
+		p := with(server.TokenWith(`path "transit/decrypt/k" { capabilities = ["update"] }`))
+		wantError(t, wrap(t, p, "k", ""), providers.ErrDenied, `"update" on transit/encrypt/k`)
+		wantError(t, wrap(t, p, "other", ""), providers.ErrDenied, `"update" on transit/encrypt/other`)
+		_, err := p.List(t.Context())
+		wantError(t, err, providers.ErrDenied, `"list" on transit/keys`)
+	})
+	t.Run("token_file_is_followed", func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "token")
+		token := server.LeastPrivilegeToken()
+		must(t, os.WriteFile(path, []byte("\ufeff"+token+"\r\n"), 0o600))
+		p := open(t, vault.Options{Address: server.Address, TokenFile: path})
+		must(t, wrap(t, p, "k", ""))
+		server.Write("auth/token/revoke", map[string]any{"token": token})
+		wantError(t, wrap(t, p, "k", ""), providers.ErrDenied, "expired")
+		must(t, os.Remove(path))
+		wantError(t, wrap(t, p, "k", ""), providers.ErrUnavailable, "token_file")
+		must(t, os.WriteFile(path, []byte(server.LeastPrivilegeToken()), 0o600))
+		must(t, wrap(t, p, "k", ""))
+	})
+	t.Run("unfit_key_never_drops_the_aad", func(t *testing.T) {
+		server.Write("transit/keys/rsa", map[string]any{"type": "rsa-2048"})
+		server.Write("transit/keys/signing", map[string]any{"type": "ed25519"})
+		server.Write("transit/keys/derived", map[string]any{"derived": true})
+		wantError(t, wrap(t, root, "rsa", "aad"), providers.ErrInvalid, "cannot bind an aad")
+		wantError(t, wrap(t, root, "signing", ""), providers.ErrInvalid, "cannot encrypt")
+		wantError(t, wrap(t, root, "derived", "aad"), providers.ErrInvalid, "derived")
+
+		wrapped, err := root.Wrap(t.Context(), "rsa", []byte("data key"), nil)
+		must(t, err)
+		_, err = root.Unwrap(t.Context(), "rsa", wrapped.Ciphertext, []byte("aad"))
+		wantError(t, err, providers.ErrInvalid, "cannot bind an aad")
+		_, err = root.Unwrap(t.Context(), "rsa", []byte("vault:v1:AAAA"), nil)
+		wantError(t, err, providers.ErrBadCiphertext, "cannot open")
+		_, err = root.Wrap(t.Context(), "rsa", make([]byte, 4096), nil)
+		wantError(t, err, providers.ErrInvalid, "too long")
+	})
+	t.Run("wrong_mount_is_not_an_empty_one", func(t *testing.T) {
+		p := open(t, vault.Options{Address: server.Address + "/", Mount: "/team/transit/", Token: server.Token})
+		wantError(t, wrap(t, p, "k", ""), providers.ErrKeyNotFound, "mount")
+		_, err := p.List(t.Context())
+		wantError(t, err, providers.ErrKeyNotFound, "mount")
+
+		server.Write("sys/mounts/team/transit", map[string]any{"type": "transit"})
+		if names, err := p.List(t.Context()); err != nil || len(names) != 0 {
+			t.Errorf("List = %q, %v", names, err)
+		}
+	})
+	t.Run("missing_key_with_upsert_disabled", func(t *testing.T) {
+		server.Write("transit/config/keys", map[string]any{"disable_upsert": true})
+		wantError(t, wrap(t, root, "mistyped", ""), providers.ErrKeyNotFound, "no such key")
+		wantError(t, wrap(t, with(server.LeastPrivilegeToken()), "mistyped", ""), providers.ErrKeyNotFound, "no such key")
+	})
+	// Last, since nothing works after it.
+	t.Run("sealed_vault_is_an_outage", func(t *testing.T) {
+		server.Write("sys/seal", nil)
+		wantError(t, wrap(t, root, "k", ""), providers.ErrUnavailable, "unseal")
+	})
+}
+
+func TestNewRefusesBadOptions(t *testing.T) {
+	const address = "http://127.0.0.1:8200"
+	for _, test := range []struct {
+		opts vault.Options
+		want string
+	}{
+		{vault.Options{Token: "t"}, "address"},
+		{vault.Options{Token: "t", Address: "vault:8200"}, "address"},
+		{vault.Options{Token: "t", Address: "https://user:hunter2@vault"}, "address"},
+		{vault.Options{Token: "t", Address: address, Mount: "a/../sys"}, "mount"},
+		{vault.Options{Address: address}, "exactly one"},
+		{vault.Options{Address: address, Token: "t", TokenFile: "f"}, "exactly one"},
+		{vault.Options{Address: address, Token: "hunter2\nmore"}, "one vault token"},
+		{vault.Options{Address: address, TokenFile: os.DevNull}, "one vault token"},
+		{vault.Options{Address: address, TokenFile: filepath.Join(t.TempDir(), "none")}, "read token_file"},
+	} {
+		if _, err := vault.New(test.opts); err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("New(%+v) = %v; want %q and no secret", test.opts, err, test.want)
+		}
+	}
+}
