@@ -1,0 +1,86 @@
+package stream
+
+import (
+	"context"
+
+	"github.com/keyberg/keyberg/internal/ags1"
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/sealed"
+	"github.com/keyberg/keyberg/internal/secret"
+)
+
+// An Encryption is a checked request to encrypt.
+type Encryption struct {
+	req    Request
+	conn   Conn
+	totals Totals
+}
+
+// NewEncryption checks req.
+func NewEncryption(req Request, conn Conn) (*Encryption, error) {
+	if req.CiphertextLength != 0 {
+		return nil, fault.InvalidRequest.Errorf("ciphertext_length is for decrypting; leave it out")
+	}
+	if err := req.check(); err != nil {
+		return nil, err
+	}
+	return &Encryption{req: req, conn: conn}, nil
+}
+
+// Run encrypts all of the input. A sealed file needs a fresh data key and its
+// envelope; a raw stream ignores both.
+func (e *Encryption) Run(ctx context.Context, lease *Lease, dataKey secret.Bytes, envelope []byte) (Totals, error) {
+	cipher, err := e.req.cipher(dataKey)
+	if err != nil {
+		return Totals{}, err
+	}
+	if err := e.sendHead(ctx, lease, envelope); err != nil {
+		return Totals{}, err
+	}
+	for index, more := int64(0), true; more; index++ {
+		if more, err = e.next(ctx, lease, cipher, index); err != nil {
+			return Totals{}, err
+		}
+	}
+	return e.totals, nil
+}
+
+func (e *Encryption) sendHead(ctx context.Context, lease *Lease, envelope []byte) error {
+	block, err := lease.block(ctx, e.conn)
+	if err != nil {
+		return err
+	}
+	head := block.buf[:0]
+	if !e.req.Raw {
+		head = sealed.Head{KeyID: e.req.KeyID, Envelope: envelope}.Append(head)
+	}
+	return e.send(block, append(head, ags1.Header...))
+}
+
+// next encrypts one block, and reports whether another may follow.
+func (e *Encryption) next(ctx context.Context, lease *Lease, cipher *ags1.Cipher, index int64) (more bool, err error) {
+	block, err := lease.block(ctx, e.conn)
+	if err != nil {
+		return false, err
+	}
+	plaintext, err := fill(e.conn, block.buf[:ags1.BlockSize])
+	// Input that ends on a block's edge gets an empty last block in a sealed
+	// file, which is what exposes a cut there. Iceberg writes none.
+	if err != nil || e.req.Raw && index > 0 && len(plaintext) == 0 {
+		block.Free()
+		return false, err
+	}
+	stored, err := cipher.Seal(index, plaintext)
+	if err != nil {
+		block.Free()
+		return false, err
+	}
+	e.totals.Plaintext += int64(len(plaintext))
+	return len(plaintext) == ags1.BlockSize, e.send(block, stored)
+}
+
+func (e *Encryption) send(block *Block, data []byte) error {
+	block.data = data
+	e.totals.Ciphertext += int64(len(data))
+	return e.conn.Send(block)
+}
