@@ -56,3 +56,9 @@ func (p Pattern) Overlaps(q Pattern) bool {
 
 func (p Pattern) prefix() string { return p.parts[0] }
 func (p Pattern) suffix() string { return p.parts[len(p.parts)-1] }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (p *Pattern) UnmarshalText(text []byte) error {
+	*p = Compile(string(text))
+	return nil
+}

@@ -47,3 +47,9 @@ func (Bytes) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
 
 // LogValue implements [slog.LogValuer].
 func (Bytes) LogValue() slog.Value { return slog.StringValue(redacted) }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *Bytes) UnmarshalText(text []byte) error {
+	*s = New(bytes.Clone(text))
+	return nil
+}

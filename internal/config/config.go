@@ -1,0 +1,213 @@
+// Package config reads the daemon's YAML config.
+//
+// The types here are the schema. [Load] refuses whatever they do not name, and
+// gives each error its line. A type's Check method runs once it is decoded.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/glob"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/internal/paths"
+	"github.com/keyberg/keyberg/internal/stream"
+	"github.com/keyberg/keyberg/internal/text"
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+const maxFileSize = 1 << 20
+
+// Config is everything that a daemon needs to start. [New] has the defaults.
+type Config struct {
+	// Listen is the default socket if left out.
+	Listen    []Listener          `yaml:"listen"`
+	Providers map[string]Provider `yaml:"providers"`
+	// Keys may be left out if there is one provider, which then gets all keys.
+	Keys    []Route `yaml:"keys"`
+	Cache   Cache   `yaml:"cache"`
+	Streams Streams `yaml:"streams"`
+	// Audit is nil for no audit log.
+	Audit *Audit `yaml:"audit"`
+	// Policy is nil to let in whoever can reach a listener.
+	Policy *policy.Policy `yaml:"policy"`
+	// DrainTimeout is how long running calls may go on after SIGTERM.
+	DrainTimeout time.Duration `yaml:"drain_timeout"`
+}
+
+// New returns a config with every default, and no listener or provider yet.
+func New() *Config {
+	return &Config{
+		Cache:        Cache{TTL: 5 * time.Minute, MaxEntries: 100_000, BranchLifetime: 24 * time.Hour},
+		Streams:      Streams{Memory: 256 << 20, Wait: 10 * time.Second},
+		DrainTimeout: 20 * time.Second,
+	}
+}
+
+// Local returns the config of a daemon with one listener and one keyring.
+func Local(address wire.Address, keyring string) (*Config, error) {
+	c := New()
+	c.Listen = []Listener{{Address: address}}
+	c.Providers = map[string]Provider{"local": {Type: Keyring, Path: Path(keyring)}}
+	return c, errors.Join(c.Listen[0].Check(), c.Check())
+}
+
+// Load reads a config file. Relative paths in it start from its folder.
+func Load(path string) (*Config, error) {
+	data, err := text.ReadFile(path, maxFileSize)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	c := New()
+	if err := decode(data, dir, c); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// Check fills in what was left out, and checks what ties the sections together.
+func (c *Config) Check() error {
+	if len(c.Listen) == 0 {
+		socket, err := paths.Socket()
+		if err != nil {
+			return err
+		}
+		c.Listen = []Listener{{Address: wire.Address{Network: "unix", Name: socket}}}
+	}
+	switch {
+	case len(c.Providers) == 0:
+		return errors.New("there is no provider; add one, such as providers: {local: {type: keyring, path: keyring.json}}")
+	case len(c.Keys) == 0 && len(c.Providers) > 1:
+		return errors.New(`there are several providers and no routes; add keys: [{match: "*", provider: NAME}]`)
+	case len(c.Keys) == 0:
+		for name := range c.Providers {
+			c.Keys = []Route{{Match: glob.Compile("*"), Provider: name}}
+		}
+	}
+	for i, route := range c.Keys {
+		if _, ok := c.Providers[route.Provider]; !ok {
+			return at(fmt.Sprintf("keys[%d].provider", i), unknown("provider", route.Provider, sortedKeys(c.Providers)))
+		}
+		if i > 0 && c.Keys[i-1].Match.MatchesAll() {
+			return at(fmt.Sprintf("keys[%d]", i), errors.New(`no key gets here, since the first match wins; put the route for "*" last`))
+		}
+	}
+	return nil
+}
+
+// A Listener is an address to serve on.
+type Listener struct {
+	Address wire.Address `yaml:"address"`
+	// Mode is a socket file's permissions. Zero means 0600.
+	Mode FileMode `yaml:"mode"`
+	// Insecure admits anonymous callers on a loopback address.
+	Insecure bool `yaml:"insecure"`
+}
+
+// Permissions returns the mode of the listener's socket file.
+func (l *Listener) Permissions() fs.FileMode {
+	if l.Mode == 0 {
+		return 0o600
+	}
+	return fs.FileMode(l.Mode)
+}
+
+// Check refuses a listener that would expose more than it says.
+func (l *Listener) Check() error {
+	switch {
+	case l.Address.Name == "":
+		return errors.New("address is missing")
+	case l.Address.IsUnix() && l.Insecure:
+		return errors.New("insecure is for loopback TCP; a Unix socket knows its callers")
+	case l.Address.IsUnix():
+		return l.Address.CheckLength()
+	case l.Mode != 0:
+		return errors.New("mode is for Unix sockets")
+	case !l.Address.IsLoopback():
+		return fmt.Errorf("%s would carry keys over the network in the clear; use a Unix socket or a loopback address", l.Address)
+	case !l.Insecure:
+		return fmt.Errorf("any user of this host could call %s; use a Unix socket, or mark it insecure: true in a config file", l.Address)
+	}
+	return nil
+}
+
+// A Route sends key ids to a provider.
+type Route struct {
+	Match    glob.Pattern `yaml:"match"`
+	Provider string       `yaml:"provider"`
+	// Key is the provider's name for the key. Empty means the key id itself.
+	Key string `yaml:"key"`
+	// Wrap is the mode of requests that name none. Empty means direct.
+	Wrap keys.Mode `yaml:"wrap"`
+}
+
+// Check refuses an incomplete route.
+func (r *Route) Check() error {
+	switch {
+	case r.Match.String() == "":
+		return errors.New(`match is missing; write match: "*" for all keys`)
+	case r.Provider == "":
+		return errors.New("provider is missing")
+	case r.Key != "":
+		return limits.CheckKeyID(r.Key)
+	}
+	return nil
+}
+
+// Cache configures the cache of unwrapped keys.
+type Cache struct {
+	// TTL of zero turns caching off.
+	TTL        time.Duration `yaml:"ttl"`
+	MaxEntries int           `yaml:"max_entries"`
+	// BranchLifetime is how long one branch key wraps.
+	BranchLifetime time.Duration `yaml:"branch_lifetime"`
+}
+
+// Check refuses a cache that could hold nothing.
+func (c *Cache) Check() error {
+	switch {
+	case c.MaxEntries == 0:
+		return errors.New("max_entries must be at least 1; ttl: 0 turns the cache off")
+	case c.BranchLifetime == 0:
+		return errors.New("branch_lifetime must be more than 0")
+	}
+	return nil
+}
+
+// Streams configures the memory that all streams share.
+type Streams struct {
+	Memory Size `yaml:"memory"`
+	// Wait is how long a new stream waits for memory. Zero refuses it at once.
+	Wait time.Duration `yaml:"wait"`
+}
+
+// Check refuses a budget that no stream would fit.
+func (s *Streams) Check() error {
+	if s.Memory < stream.Share {
+		return errors.New("memory is too small for a single stream; give it at least 2MiB")
+	}
+	return nil
+}
+
+// Audit configures the audit log.
+type Audit struct {
+	// Path is the file to append to, or [Stdout].
+	Path Path `yaml:"path"`
+}
+
+// Check refuses an audit section that would audit nothing.
+func (a *Audit) Check() error {
+	if a.Path == "" {
+		return errors.New(`path is missing; name a file, or "-" for standard output`)
+	}
+	return nil
+}

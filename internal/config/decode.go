@@ -1,0 +1,267 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"encoding"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+// maxNodes bounds what aliases can blow a small file up to.
+const maxNodes = 1 << 20
+
+// A decoder maps parsed YAML onto the schema. The YAML library could do that,
+// but it names no near miss, lets an empty value pass for an absent one, and
+// has no place to put in variables.
+type decoder struct {
+	dir   string
+	lines map[string]int // by setting, such as "keys[0].match"
+	nodes int
+}
+
+// A settingError belongs to one setting, whose line [decode] adds.
+type settingError struct {
+	setting string
+	err     error
+}
+
+func (e *settingError) Error() string { return e.setting + ": " + e.err.Error() }
+
+// at ties err to a setting, unless it is nil or tied to one already.
+func at(setting string, err error) error {
+	if _, tied := errors.AsType[*settingError](err); err == nil || tied || setting == "" {
+		return err
+	}
+	return &settingError{setting, err}
+}
+
+func decode(data []byte, dir string, c *Config) error {
+	var root, extra yaml.Node
+	parser := yaml.NewDecoder(bytes.NewReader(data))
+	if err := parser.Decode(&root); errors.Is(err, io.EOF) {
+		return errors.New("the file is empty")
+	} else if err != nil {
+		return err
+	}
+	for err := parser.Decode(&extra); !errors.Is(err, io.EOF); err = parser.Decode(&extra) {
+		if err != nil || !isNull(extra.Content[0]) {
+			return cmp.Or(err, fmt.Errorf("line %d: a second YAML document begins; join the two", extra.Line))
+		}
+	}
+	d := &decoder{dir: dir, lines: map[string]int{}}
+	err := d.value(root.Content[0], reflect.ValueOf(c).Elem(), "")
+	if e, ok := errors.AsType[*settingError](err); ok {
+		return fmt.Errorf("line %d: %w", d.lines[e.setting], err)
+	}
+	return err
+}
+
+func (d *decoder) value(node *yaml.Node, v reflect.Value, setting string) (err error) {
+	if _, ok := d.lines[setting]; !ok {
+		d.lines[setting] = node.Line
+	}
+	if node, err = d.follow(node); err != nil {
+		return at(setting, err)
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	switch _, isText := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); {
+	case v.Kind() == reflect.Struct && !isText:
+		err = d.fields(node, v, setting)
+	case v.Kind() == reflect.Map:
+		err = d.entries(node, v, setting)
+	case v.Kind() == reflect.Slice:
+		err = d.items(node, v, setting)
+	default:
+		err = d.scalar(node, v)
+	}
+	if checker, ok := reflect.TypeAssert[interface{ Check() error }](v.Addr()); ok && err == nil {
+		err = checker.Check()
+	}
+	return at(setting, err)
+}
+
+func (d *decoder) follow(node *yaml.Node) (*yaml.Node, error) {
+	if d.nodes++; d.nodes > maxNodes {
+		return nil, errors.New("aliases make the config too large")
+	}
+	return cmp.Or(node.Alias, node), nil
+}
+
+func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+
+// A pair is one entry of a mapping.
+type pair struct {
+	name, setting string
+	value         *yaml.Node
+}
+
+// pairs returns a mapping's entries. An empty value counts as an empty mapping.
+func (d *decoder) pairs(node *yaml.Node, parent string) ([]pair, error) {
+	if node.Kind != yaml.MappingNode && !isNull(node) {
+		return nil, errors.New("expected names and values, as in {name: value}")
+	}
+	var pairs []pair
+	seen := map[string]bool{}
+	for entry := range slices.Chunk(node.Content, 2) {
+		name := entry[0].Value
+		setting := strings.TrimPrefix(parent+"."+name, ".")
+		d.lines[setting] = entry[0].Line
+		switch {
+		case entry[0].ShortTag() == "!!merge":
+			return nil, at(setting, errors.New("merge keys are not supported; write the fields out"))
+		case seen[name]:
+			return nil, at(setting, errors.New("it is given twice"))
+		}
+		seen[name] = true
+		pairs = append(pairs, pair{name, setting, entry[1]})
+	}
+	return pairs, nil
+}
+
+func (d *decoder) fields(node *yaml.Node, v reflect.Value, setting string) error {
+	pairs, err := d.pairs(node, setting)
+	if err != nil {
+		return err
+	}
+	kind, err := d.kind(pairs, v)
+	if err != nil {
+		return err
+	}
+	known := map[string]reflect.Value{}
+	for field, value := range v.Fields() {
+		only, limited := field.Tag.Lookup("for")
+		if name := field.Tag.Get("yaml"); name != "" && (!limited || slices.Contains(strings.Fields(only), kind)) {
+			known[name] = value
+		}
+	}
+	for _, p := range pairs {
+		field, ok := known[p.name]
+		if !ok {
+			return at(p.setting, unknown("field", p.name, sortedKeys(known)))
+		}
+		if err := d.value(p.value, field, p.setting); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// kind returns the value of "type", for a struct whose fields depend on it.
+func (d *decoder) kind(pairs []pair, v reflect.Value) (string, error) {
+	field, ok := v.Type().FieldByName("Type")
+	if !ok {
+		return "", nil
+	}
+	types := strings.Fields(field.Tag.Get("types"))
+	i := slices.IndexFunc(pairs, func(p pair) bool { return p.name == "type" })
+	if i < 0 {
+		return "", fmt.Errorf("type is missing; use one of %s", strings.Join(types, ", "))
+	}
+	var kind string
+	err := d.value(pairs[i].value, reflect.ValueOf(&kind).Elem(), pairs[i].setting)
+	if err == nil && !slices.Contains(types, kind) {
+		err = at(pairs[i].setting, unknown("type", kind, types))
+	}
+	return kind, err
+}
+
+func (d *decoder) entries(node *yaml.Node, v reflect.Value, setting string) error {
+	pairs, err := d.pairs(node, setting)
+	if err != nil {
+		return err
+	}
+	v.Set(reflect.MakeMap(v.Type()))
+	for _, p := range pairs {
+		entry := reflect.New(v.Type().Elem()).Elem()
+		if err := d.value(p.value, entry, p.setting); err != nil {
+			return err
+		}
+		v.SetMapIndex(reflect.ValueOf(p.name), entry)
+	}
+	return nil
+}
+
+func (d *decoder) items(node *yaml.Node, v reflect.Value, setting string) error {
+	if node.Kind != yaml.SequenceNode && !isNull(node) {
+		return errors.New("expected a list, as in [a, b]")
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(node.Content), len(node.Content)))
+	for i, item := range node.Content {
+		if err := d.value(item, v.Index(i), fmt.Sprintf("%s[%d]", setting, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) scalar(node *yaml.Node, v reflect.Value) error {
+	if node.Kind != yaml.ScalarNode {
+		return errors.New("expected a single value; put it in quotes if it holds punctuation")
+	}
+	text, err := expand(node.Value)
+	if err != nil {
+		return err
+	}
+	if isNull(node) || text == "" {
+		return errors.New("it has no value; give one, or remove it")
+	}
+	switch target := v.Addr().Interface().(type) {
+	case *wire.Address:
+		if err = target.UnmarshalText([]byte(text)); target.IsUnix() {
+			target.Name = d.resolve(target.Name)
+		}
+	case encoding.TextUnmarshaler:
+		err = target.UnmarshalText([]byte(text))
+	case *Path:
+		if *target = Path(text); *target != Stdout {
+			*target = Path(d.resolve(text))
+		}
+	case *time.Duration:
+		*target, err = parseDuration(text)
+	case *int:
+		if *target, err = strconv.Atoi(strings.ReplaceAll(text, "_", "")); err != nil || *target < 0 {
+			err = fmt.Errorf("%q is no whole number of 0 or more", text)
+		}
+	case *bool:
+		if *target, err = strconv.ParseBool(text); err != nil {
+			err = fmt.Errorf("%q is neither true nor false", text)
+		}
+	default:
+		v.SetString(text)
+	}
+	return err
+}
+
+func (d *decoder) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(d.dir, path)
+}
+
+// unknown reports a name that is not among the known ones, with the nearest.
+func unknown(what, name string, known []string) error {
+	name = name[:min(len(name), 100)]
+	distance := func(k string) int { return levenshtein.ComputeDistance(strings.ToLower(name), k) }
+	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	return fmt.Errorf("unknown %s %q; did you mean %q? Known here: %s", what, name, nearest, strings.Join(known, ", "))
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

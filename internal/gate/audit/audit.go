@@ -1,0 +1,169 @@
+// Package audit writes the audit log: one JSON line for each decision.
+//
+// [Log.Record] only queues a line, and a goroutine writes the queue in batches,
+// so a request never waits for the disk. While lines cannot be written they are
+// kept, and Record fails: the daemon does nothing that it cannot account for.
+package audit
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+const (
+	batchDelay = 10 * time.Millisecond
+	retryDelay = time.Second
+	maxQueue   = 16 << 20
+)
+
+// A Line is one decision.
+type Line struct {
+	Time      time.Time `json:"time"`
+	RequestID string    `json:"request_id"`
+	Caller    string    `json:"caller"`
+	User      string    `json:"user,omitempty"`
+	Source    string    `json:"source,omitempty"`
+	Action    string    `json:"action"`
+	Operation string    `json:"operation,omitempty"`
+	KeyID     string    `json:"key_id,omitempty"`
+	NewKeyID  string    `json:"new_key_id,omitempty"`
+	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
+	Fingerprint    string   `json:"fingerprint,omitempty"`
+	NewFingerprint string   `json:"new_fingerprint,omitempty"`
+	Fingerprints   []string `json:"fingerprints,omitempty"`
+	// Count is how many keys of a batch the line stands for.
+	Count int `json:"count,omitempty"`
+	// Outcome is "OK", or the reason of the failure.
+	Outcome string `json:"outcome"`
+	Cached  bool   `json:"cached"`
+}
+
+// Fingerprint returns the start of a wrapped key's SHA-256, or "" for no key.
+func Fingerprint(wrapped []byte) string {
+	if len(wrapped) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(wrapped)
+	return hex.EncodeToString(sum[:8])
+}
+
+// A Log is safe for concurrent use.
+type Log struct {
+	out    io.Writer
+	logger *slog.Logger
+	wake   chan struct{}
+	stop   chan struct{}
+	done   chan struct{}
+	// batch is what the writer has taken from the queue and not yet written.
+	batch []byte
+
+	mu    sync.Mutex
+	queue []byte
+	err   error // why the last write failed
+}
+
+// New starts a log on out. The caller must close it.
+func New(out io.Writer, logger *slog.Logger) *Log {
+	l := &Log{out: out, logger: logger, wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{})}
+	go l.run()
+	return l
+}
+
+// Record queues a line, or fails with GATE_UNAVAILABLE.
+func (l *Log) Record(line *Line) error {
+	line.Time = time.Now().UTC()
+	encoded, err := json.Marshal(line)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil || len(l.queue) > maxQueue {
+		return fault.GateUnavailable.Errorf("the audit log cannot be written, so the daemon refuses requests; see the daemon's own log")
+	}
+	if len(l.queue) == 0 {
+		l.signal()
+	}
+	l.queue = append(append(l.queue, encoded...), '\n')
+	return nil
+}
+
+// Close writes what is queued, and reports whether any line is lost.
+func (l *Log) Close() error {
+	close(l.stop)
+	select {
+	case <-l.done:
+	case <-time.After(5 * time.Second):
+		return errors.New("the audit log's last lines were not written in time")
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err := l.err
+	l.err = cmp.Or(err, io.ErrClosedPipe)
+	return err
+}
+
+func (l *Log) signal() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Log) run() {
+	defer close(l.done)
+	defer l.flush()
+	for delay := batchDelay; ; {
+		select {
+		case <-l.wake:
+		case <-l.stop:
+			return
+		}
+		select {
+		case <-time.After(delay):
+		case <-l.stop:
+			return
+		}
+		if delay = batchDelay; !l.flush() {
+			delay = retryDelay
+			l.signal()
+		}
+	}
+}
+
+// flush writes the queue, and keeps whatever it could not write.
+func (l *Log) flush() bool {
+	l.mu.Lock()
+	if len(l.batch) == 0 {
+		l.batch, l.queue = l.queue, l.batch
+	} else {
+		l.batch, l.queue = append(l.batch, l.queue...), l.queue[:0]
+	}
+	l.mu.Unlock()
+	if len(l.batch) == 0 {
+		return true
+	}
+
+	n, err := l.out.Write(l.batch)
+	l.batch = append(l.batch[:0], l.batch[n:]...)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case err != nil && l.err == nil:
+		l.logger.Error("the audit log cannot be written; refusing requests until it can", "error", err)
+	case err == nil && l.err != nil:
+		l.logger.Info("the audit log works again")
+	}
+	l.err = err
+	return err == nil
+}

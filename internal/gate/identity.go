@@ -1,0 +1,40 @@
+package gate
+
+import (
+	"strings"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/limits"
+)
+
+// Anonymous is the caller on a listener that cannot tell who calls.
+const Anonymous = "anonymous"
+
+// An Identity says who asks.
+type Identity struct {
+	// Caller is established by the front end, as in "uid:185".
+	Caller string
+	// User is the end user whom the caller names, if any.
+	User string
+	// Source and RequestID are the caller's word, for the audit log alone.
+	Source, RequestID string
+}
+
+// CheckUser refuses a user's name that a rule could mistake for a caller's.
+func CheckUser(user string) error {
+	kind, _, hasKind := strings.Cut(user, ":")
+	switch {
+	case user == Anonymous || hasKind && (kind == "uid" || kind == "cert" || kind == "jwt" || kind == "aws"):
+		return fault.InvalidRequest.Errorf("user %s spells a caller; a user has a plain name", fault.Quote(user))
+	case !limits.Printable(user) || strings.TrimSpace(user) != user:
+		return fault.InvalidRequest.Errorf("user %s holds a control character or stray white space", fault.Quote(user))
+	}
+	return nil
+}
+
+func (who Identity) String() string {
+	if who.User == "" {
+		return who.Caller
+	}
+	return "user " + fault.Quote(who.User) + " through " + who.Caller
+}

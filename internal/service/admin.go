@@ -1,0 +1,57 @@
+package service
+
+import (
+	"time"
+
+	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/internal/ags1"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/stream"
+	"github.com/keyberg/keyberg/internal/version"
+)
+
+// A Provider is one entry under "providers" in the config.
+type Provider struct{ Name, Type string }
+
+// Status is the daemon's state at one moment.
+type Status struct {
+	Version     string
+	Uptime      time.Duration
+	HardwareAES bool
+	Providers   []Provider
+	Cache       cache.Stats
+	Streams     stream.Usage
+}
+
+// Status reports the daemon's state. It asks no KMS.
+func (s *Service) Status(who gate.Identity) (status Status, err error) {
+	err = s.adminCall(who, "status", func() {
+		status = Status{
+			Version:     version.String(),
+			Uptime:      time.Since(s.Started),
+			HardwareAES: ags1.HasHardware(),
+			Providers:   s.Providers,
+			Cache:       s.Cache.Stats(),
+			Streams:     s.Budget.Usage(),
+		}
+	})
+	return status, err
+}
+
+// Purge wipes the cache, starts new branch keys, and counts the wiped entries.
+func (s *Service) Purge(who gate.Identity) (entries int, err error) {
+	err = s.adminCall(who, "purge", func() {
+		// In this order, no request in between can bring an old branch key back.
+		s.Keys.Purge()
+		entries = s.Cache.Purge()
+	})
+	return entries, err
+}
+
+func (s *Service) adminCall(who gate.Identity, operation string, work func()) error {
+	return s.Gate.Do(who, gate.Access{Action: policy.Admin, Keyless: true}, gate.Facts{Operation: operation}, func(*gate.Facts) error {
+		work()
+		return nil
+	})
+}

@@ -1,0 +1,114 @@
+package service
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/limits"
+)
+
+// batchWorkers is how many cold keys of one batch wait for a KMS at once.
+const batchWorkers = 32
+
+// An Item is one key of a batch.
+type Item struct {
+	Request keys.Request
+	Wrapped []byte
+	// Key or Err is set by [Service.UnwrapBatch].
+	Key keys.Key
+	Err error
+}
+
+func (item *Item) access() gate.Access {
+	return gate.Access{Action: policy.Unwrap, KeyID: item.Request.KeyID}
+}
+
+// UnwrapBatch opens each item or gives it its own error. If the batch as a
+// whole fails, no item's key may reach the caller.
+func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []Item) error {
+	if len(items) > limits.BatchKeys {
+		err := fault.InvalidRequest.Errorf("the batch has %d keys and the limit is %d; split it", len(items), limits.BatchKeys)
+		s.Refuse(who, policy.Unwrap, err)
+		return err
+	}
+	s.authorizeBatch(who, items)
+
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(len(items), batchWorkers) {
+		workers.Go(func() {
+			for i := next.Add(1); i <= int64(len(items)); i = next.Add(1) {
+				s.unwrapItem(ctx, &items[i-1])
+			}
+		})
+	}
+	workers.Wait()
+	return s.recordBatch(who, items)
+}
+
+func (s *Service) authorizeBatch(who gate.Identity, items []Item) {
+	decided := map[string]error{}
+	for i := range items {
+		item := &items[i]
+		err, ok := decided[item.Request.KeyID]
+		if !ok {
+			err = s.Gate.Authorize(who, item.access())
+			decided[item.Request.KeyID] = err
+		}
+		item.Err = err
+	}
+}
+
+func (s *Service) unwrapItem(ctx context.Context, item *Item) {
+	if item.Err != nil {
+		return
+	}
+	// Once the caller is gone, the rest must not all set out for the KMS.
+	err := ctx.Err()
+	if err == nil {
+		item.Key, err = s.Keys.Unwrap(ctx, item.Request, item.Wrapped)
+	}
+	if err != nil {
+		item.Err = describe(item.access(), err)
+	}
+}
+
+// recordBatch writes one audit line for each key id and outcome.
+func (s *Service) recordBatch(who gate.Identity, items []Item) error {
+	type kind struct {
+		keyID  string
+		reason fault.Reason
+	}
+	type line struct {
+		first *Item
+		facts gate.Facts
+	}
+	var lines []line
+	index := map[kind]int{}
+	for i := range items {
+		item := &items[i]
+		k := kind{keyID: item.Request.KeyID}
+		if item.Err != nil {
+			k.reason = fault.ReasonOf(item.Err)
+		}
+		at, ok := index[k]
+		if !ok {
+			at, index[k] = len(lines), len(lines)
+			lines = append(lines, line{first: item, facts: gate.Facts{Cached: item.Err == nil}})
+		}
+		facts := &lines[at].facts
+		facts.Batch = append(facts.Batch, item.Wrapped)
+		facts.Cached = facts.Cached && item.Key.Cached
+	}
+	for _, l := range lines {
+		if err := s.Gate.Record(who, l.first.access(), l.facts, l.first.Err); err != nil {
+			return err
+		}
+	}
+	return nil
+}

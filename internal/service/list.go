@@ -1,0 +1,75 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"slices"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/limits"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 1000
+)
+
+// A Page is a part of a listing.
+type Page struct {
+	Keys []keys.Info
+	// NextToken is empty on the last page.
+	NextToken string
+}
+
+// List names the master keys that who may both list and use.
+func (s *Service) List(ctx context.Context, who gate.Identity, pageSize int, token string) (page Page, err error) {
+	access := gate.Access{Action: policy.List, Keyless: true}
+	err = s.Gate.Do(who, access, gate.Facts{}, func(*gate.Facts) error {
+		if page, err = s.list(ctx, who, pageSize, token); err != nil {
+			return describe(access, err)
+		}
+		return nil
+	})
+	return page, err
+}
+
+// list pages by the last key id shown, so keys that come and go between two
+// calls shift nothing.
+func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, token string) (Page, error) {
+	if pageSize < 0 {
+		return Page{}, fault.InvalidRequest.Errorf("page_size is negative")
+	}
+	after, err := base64.RawURLEncoding.DecodeString(token)
+	if err != nil || token != "" && limits.CheckKeyID(string(after)) != nil {
+		return Page{}, fault.InvalidRequest.Errorf("page_token is not one that the daemon gave; start again without it")
+	}
+	all, err := s.Keys.List(ctx)
+	if err != nil {
+		return Page{}, err
+	}
+
+	var page Page
+	pageSize = min(cmp.Or(pageSize, defaultPageSize), maxPageSize)
+	for _, info := range all {
+		if info.KeyID <= string(after) || !s.shows(who, info.KeyID) {
+			continue
+		}
+		if len(page.Keys) == pageSize {
+			page.NextToken = base64.RawURLEncoding.EncodeToString([]byte(page.Keys[pageSize-1].KeyID))
+			break
+		}
+		page.Keys = append(page.Keys, info)
+	}
+	return page, nil
+}
+
+func (s *Service) shows(who gate.Identity, keyID string) bool {
+	may := func(action policy.Action) bool {
+		return s.Gate.Authorize(who, gate.Access{Action: action, KeyID: keyID}) == nil
+	}
+	return may(policy.List) && slices.ContainsFunc(policy.Uses(), may)
+}

@@ -1,0 +1,94 @@
+// Package service is the one path that every request takes, whichever front
+// end it came by: through the gate, to the keys or a stream, into the audit log.
+//
+// Its methods take plain Go types and the caller's [gate.Identity]. Their
+// errors say what was being done, and carry a [fault.Reason].
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/stream"
+)
+
+// A Service is safe for concurrent use. All its fields must be set.
+type Service struct {
+	Gate      *gate.Gate
+	Keys      *keys.Router
+	Cache     *cache.Cache
+	Budget    *stream.Budget
+	Providers []Provider
+	Started   time.Time
+}
+
+// Wrap wraps a data key.
+func (s *Service) Wrap(ctx context.Context, who gate.Identity, req keys.Request, plaintext secret.Bytes) (keys.Key, error) {
+	return s.keyCall(who, gate.Access{Action: policy.Wrap, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
+		return s.Keys.Wrap(ctx, req, plaintext)
+	})
+}
+
+// Generate makes a data key and wraps it.
+func (s *Service) Generate(ctx context.Context, who gate.Identity, req keys.Request, length int) (keys.Key, error) {
+	return s.keyCall(who, gate.Access{Action: policy.Generate, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
+		return s.Keys.Generate(ctx, req, length)
+	})
+}
+
+// Unwrap opens a wrapped key.
+func (s *Service) Unwrap(ctx context.Context, who gate.Identity, req keys.Request, wrapped []byte) (keys.Key, error) {
+	return s.keyCall(who, gate.Access{Action: policy.Unwrap, KeyID: req.KeyID}, wrapped, func() (keys.Key, error) {
+		return s.Keys.Unwrap(ctx, req, wrapped)
+	})
+}
+
+// Rewrap wraps a wrapped key anew, under newKeyID if that is set.
+func (s *Service) Rewrap(ctx context.Context, who gate.Identity, req keys.Request, wrapped []byte, newKeyID string) (keys.Key, error) {
+	return s.keyCall(who, gate.Access{Action: policy.Rewrap, KeyID: req.KeyID, NewKeyID: newKeyID}, wrapped, func() (keys.Key, error) {
+		return s.Keys.Rewrap(ctx, req, wrapped, newKeyID)
+	})
+}
+
+// Refuse audits a request that a front end turned down before it got here.
+func (s *Service) Refuse(who gate.Identity, action policy.Action, why error) {
+	// The request fails already, so a failing audit log changes nothing.
+	_ = s.Gate.Record(who, gate.Access{Action: action}, gate.Facts{}, why)
+}
+
+// keyCall passes a request about one data key through the gate. Wrapped is the
+// key that the request brought, if any.
+func (s *Service) keyCall(who gate.Identity, access gate.Access, wrapped []byte, work func() (keys.Key, error)) (key keys.Key, err error) {
+	err = s.Gate.Do(who, access, gate.Facts{Wrapped: wrapped}, func(facts *gate.Facts) error {
+		if key, err = work(); err != nil {
+			return describe(access, err)
+		}
+		facts.Cached = key.Cached
+		if access.Action == policy.Rewrap {
+			facts.NewWrapped = key.Wrapped
+		} else {
+			facts.Wrapped = key.Wrapped
+		}
+		return nil
+	})
+	if err != nil {
+		key.Plaintext.Wipe()
+		return keys.Key{}, err
+	}
+	return key, nil
+}
+
+// describe adds to err what was being done.
+func describe(access gate.Access, err error) error {
+	if access.KeyID == "" {
+		return fmt.Errorf("%s: %w", access.Action, err)
+	}
+	return fmt.Errorf("%s with key %s: %w", access.Action, fault.Quote(access.KeyID), err)
+}

@@ -1,0 +1,78 @@
+package service
+
+import (
+	"context"
+
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/sealed"
+	"github.com/keyberg/keyberg/internal/stream"
+)
+
+// Encrypt encrypts all that conn reads.
+func (s *Service) Encrypt(ctx context.Context, who gate.Identity, req stream.Request, conn stream.Conn) (stream.Totals, error) {
+	access := gate.Access{Action: policy.Encrypt, KeyID: req.KeyID, Keyless: req.Raw}
+	job, err := stream.NewEncryption(req, conn)
+	if err != nil {
+		return stream.Totals{}, s.streamFailed(who, access, nil, err)
+	}
+	return s.streamCall(ctx, who, access, nil,
+		func() (keys.Key, error) {
+			return s.Keys.Generate(ctx, keys.Request{KeyID: req.KeyID, Mode: keys.Envelope}, sealed.DataKeySize)
+		},
+		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
+			return job.Run(ctx, lease, key.Plaintext, key.Wrapped)
+		})
+}
+
+// Decrypt decrypts all that conn reads, or the range that req names.
+func (s *Service) Decrypt(ctx context.Context, who gate.Identity, req stream.Request, conn stream.Conn) (stream.Totals, error) {
+	access := gate.Access{Action: policy.Decrypt, KeyID: req.KeyID, Keyless: req.Raw}
+	job, err := stream.NewDecryption(req, conn)
+	if err != nil {
+		return stream.Totals{}, s.streamFailed(who, access, nil, err)
+	}
+	access.KeyID = job.Head.KeyID
+	return s.streamCall(ctx, who, access, job.Head.Envelope,
+		func() (keys.Key, error) {
+			return s.Keys.Unwrap(ctx, keys.Request{KeyID: job.Head.KeyID}, job.Head.Envelope)
+		},
+		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
+			return job.Run(ctx, lease, key.Plaintext)
+		})
+}
+
+// streamCall authorizes and admits a stream, gets its key unless it is raw, and
+// audits all that before run sends a byte.
+func (s *Service) streamCall(ctx context.Context, who gate.Identity, access gate.Access, wrapped []byte,
+	getKey func() (keys.Key, error), run func(*stream.Lease, keys.Key) (stream.Totals, error),
+) (stream.Totals, error) {
+	var lease *stream.Lease
+	key, err := s.keyCall(who, access, wrapped, func() (_ keys.Key, err error) {
+		if lease, err = s.Budget.Admit(ctx); err != nil || access.Keyless {
+			return keys.Key{}, err
+		}
+		return getKey()
+	})
+	if lease != nil {
+		defer lease.Close(ctx)
+	}
+	if err != nil {
+		return stream.Totals{}, err
+	}
+	defer key.Plaintext.Wipe()
+
+	totals, err := run(lease, key)
+	if err != nil {
+		return stream.Totals{}, s.streamFailed(who, access, key.Wrapped, err)
+	}
+	return totals, nil
+}
+
+// streamFailed audits a failure before or after the gate's own decision.
+func (s *Service) streamFailed(who gate.Identity, access gate.Access, wrapped []byte, err error) error {
+	// The stream fails already, so a failing audit log changes nothing.
+	_ = s.Gate.Record(who, access, gate.Facts{Wrapped: wrapped}, err)
+	return describe(access, err)
+}
