@@ -1,0 +1,73 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+const retryDelay = time.Second
+
+// explain is the one mapping from an error to what the caller learns of it.
+func explain(err error) (code codes.Code, reason fault.Reason, message string) {
+	switch reason = fault.ReasonOf(err); reason {
+	case fault.InvalidRequest, fault.BadCiphertext:
+		code = codes.InvalidArgument
+	case fault.StreamCorrupt:
+		code = codes.DataLoss
+	case fault.KeyNotFound:
+		code = codes.NotFound
+	case fault.KeyDisabled:
+		code = codes.FailedPrecondition
+	case fault.Unauthenticated:
+		code = codes.Unauthenticated
+	case fault.Denied, fault.ProviderDenied:
+		code = codes.PermissionDenied
+	case fault.ProviderUnavailable, fault.GateUnavailable:
+		code = codes.Unavailable
+	case fault.QueueFull:
+		code = codes.ResourceExhausted
+	case fault.Canceled:
+		if code = codes.Canceled; errors.Is(err, context.DeadlineExceeded) {
+			code = codes.DeadlineExceeded
+		}
+	default:
+		return codes.Internal, fault.Internal, "internal error; see the daemon's log"
+	}
+	return code, reason, strings.ToValidUTF8(err.Error(), "?")
+}
+
+func statusOf(err error) *status.Status {
+	code, reason, message := explain(err)
+	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Domain: fault.Domain, Reason: string(reason)}}
+	if code == codes.Unavailable || code == codes.ResourceExhausted {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(retryDelay)})
+	}
+	plain := status.New(code, message)
+	if detailed, err := plain.WithDetails(details...); err == nil {
+		return detailed
+	}
+	return plain
+}
+
+// transportError gives a reason to a failure of gRPC's own on a stream. gRPC
+// has told the caller already, so this is for the audit log.
+func transportError(err error) error {
+	s, ok := status.FromError(err)
+	switch {
+	case err == nil || !ok:
+		return err
+	case s.Code() == codes.ResourceExhausted || s.Code() == codes.Internal:
+		return fault.InvalidRequest.Errorf("%s", s.Message())
+	}
+	return fault.Canceled.Errorf("%s", s.Message())
+}

@@ -1,0 +1,75 @@
+package server
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+type identityKey struct{}
+
+// who returns the identity that an interceptor put into ctx.
+func who(ctx context.Context) gate.Identity {
+	identity, ok := ctx.Value(identityKey{}).(gate.Identity)
+	if !ok {
+		panic("a handler ran without an identity")
+	}
+	return identity
+}
+
+// identify says who calls. With an error it still returns what it knows, for
+// the audit log.
+func identify(ctx context.Context) (gate.Identity, error) {
+	var identity gate.Identity
+	md, _ := metadata.FromIncomingContext(ctx)
+	err := readMetadata(md, &identity)
+	if identity.RequestID == "" {
+		identity.RequestID = hex.EncodeToString(binary.BigEndian.AppendUint64(nil, rand.Uint64()))
+	}
+	if p, ok := peer.FromContext(ctx); ok {
+		local, _ := p.AuthInfo.(localPeer)
+		identity.Caller = local.caller
+	}
+	if identity.Caller == "" {
+		return identity, fault.Unauthenticated.Errorf("the connection does not say who calls")
+	}
+	return identity, err
+}
+
+func readMetadata(md metadata.MD, identity *gate.Identity) error {
+	for name, values := range md {
+		var field *string
+		switch strings.TrimSuffix(name, wire.BinarySuffix) {
+		case wire.UserKey:
+			field = &identity.User
+		case wire.SourceKey:
+			field = &identity.Source
+		case wire.RequestIDKey:
+			field = &identity.RequestID
+		default:
+			if strings.HasPrefix(name, wire.MetadataPrefix) {
+				return fault.InvalidRequest.Errorf("this daemon does not know the metadata %s; leave it out, or upgrade the daemon", fault.Quote(name))
+			}
+			continue
+		}
+		// An empty user must not pass for none, which has the caller's own rights.
+		if len(values) != 1 || values[0] == "" || *field != "" {
+			return fault.InvalidRequest.Errorf("the metadata %s needs exactly one value", name)
+		}
+		if err := limits.CheckSize("the metadata "+name, len(values[0]), limits.Metadata); err != nil {
+			return err
+		}
+		*field = values[0]
+	}
+	return gate.CheckUser(identity.User)
+}

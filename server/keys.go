@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/service"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+type keyHandlers struct {
+	pb.UnimplementedKeyServiceServer
+	service *service.Service
+}
+
+func (h keyHandlers) WrapKey(ctx context.Context, req *pb.WrapKeyRequest) (*pb.WrapKeyResponse, error) {
+	plaintext := secret.New(req.GetPlaintextKey())
+	defer plaintext.Wipe()
+	key, err := h.service.Wrap(ctx, who(ctx), wrapRequest(req), plaintext)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.WrapKeyResponse{WrappedKey: key.Wrapped, Ttl: durationpb.New(key.TTL)}, nil
+}
+
+func (h keyHandlers) UnwrapKey(ctx context.Context, req *pb.UnwrapKeyRequest) (*pb.UnwrapKeyResponse, error) {
+	key, err := h.service.Unwrap(ctx, who(ctx), unwrapRequest(req), req.GetWrappedKey())
+	if err != nil {
+		return nil, err
+	}
+	return unwrapResponse(key), nil
+}
+
+func (h keyHandlers) GenerateKey(ctx context.Context, req *pb.GenerateKeyRequest) (*pb.GenerateKeyResponse, error) {
+	key, err := h.service.Generate(ctx, who(ctx), wrapRequest(req), int(req.GetLength()))
+	if err != nil {
+		return nil, err
+	}
+	return &pb.GenerateKeyResponse{PlaintextKey: key.Plaintext.Reveal(), WrappedKey: key.Wrapped, Ttl: durationpb.New(key.TTL)}, nil
+}
+
+func (h keyHandlers) BatchUnwrapKeys(ctx context.Context, req *pb.BatchUnwrapKeysRequest) (*pb.BatchUnwrapKeysResponse, error) {
+	items := make([]service.Item, len(req.GetRequests()))
+	for i, r := range req.GetRequests() {
+		items[i] = service.Item{Request: unwrapRequest(r), Wrapped: r.GetWrappedKey()}
+	}
+	if err := h.service.UnwrapBatch(ctx, who(ctx), items); err != nil {
+		return nil, err
+	}
+	results := make([]*pb.UnwrapResult, len(items))
+	for i := range items {
+		results[i] = unwrapResult(&items[i])
+	}
+	return &pb.BatchUnwrapKeysResponse{Results: results}, nil
+}
+
+func (h keyHandlers) RewrapKey(ctx context.Context, req *pb.RewrapKeyRequest) (*pb.RewrapKeyResponse, error) {
+	key, err := h.service.Rewrap(ctx, who(ctx), wrapRequest(req), req.GetWrappedKey(), req.GetNewKeyId())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.RewrapKeyResponse{WrappedKey: key.Wrapped}, nil
+}
+
+func (h keyHandlers) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.ListKeysResponse, error) {
+	page, err := h.service.List(ctx, who(ctx), int(req.GetPageSize()), req.GetPageToken())
+	if err != nil {
+		return nil, err
+	}
+	resp := &pb.ListKeysResponse{NextPageToken: page.NextToken}
+	for _, info := range page.Keys {
+		mode := pb.WrapMode_WRAP_MODE_DIRECT
+		if info.Mode == keys.Envelope {
+			mode = pb.WrapMode_WRAP_MODE_ENVELOPE
+		}
+		resp.Keys = append(resp.Keys, &pb.KeyInfo{KeyId: info.KeyID, Provider: info.Provider, Mode: mode})
+	}
+	return resp, nil
+}
+
+// A wrapping is any request that makes a wrapped key.
+type wrapping interface {
+	GetKeyId() string
+	GetAad() []byte
+	GetMode() pb.WrapMode
+}
+
+func wrapRequest(req wrapping) keys.Request {
+	r := keys.Request{KeyID: req.GetKeyId(), AAD: req.GetAad()}
+	switch req.GetMode() {
+	case pb.WrapMode_WRAP_MODE_DIRECT:
+		r.Mode = keys.Direct
+	case pb.WrapMode_WRAP_MODE_ENVELOPE:
+		r.Mode = keys.Envelope
+	}
+	return r
+}
+
+func unwrapRequest(req *pb.UnwrapKeyRequest) keys.Request {
+	return keys.Request{KeyID: req.GetKeyId(), AAD: req.GetAad()}
+}
+
+func unwrapResponse(key keys.Key) *pb.UnwrapKeyResponse {
+	return &pb.UnwrapKeyResponse{PlaintextKey: key.Plaintext.Reveal(), Ttl: durationpb.New(key.TTL)}
+}
+
+func unwrapResult(item *service.Item) *pb.UnwrapResult {
+	if item.Err == nil {
+		return &pb.UnwrapResult{Result: &pb.UnwrapResult_Key{Key: unwrapResponse(item.Key)}}
+	}
+	code, reason, message := explain(item.Err)
+	return &pb.UnwrapResult{Result: &pb.UnwrapResult_Error{Error: &pb.Error{Code: int32(code), Reason: string(reason), Message: message}}}
+}

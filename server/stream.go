@@ -1,0 +1,112 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"math"
+
+	"google.golang.org/grpc"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/service"
+	"github.com/keyberg/keyberg/internal/stream"
+	"github.com/keyberg/keyberg/internal/wire"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+type streamHandlers struct {
+	pb.UnimplementedStreamServiceServer
+	service *service.Service
+}
+
+func (h streamHandlers) Encrypt(ss pb.StreamService_EncryptServer) error {
+	ctx, first := ss.Context(), &pb.EncryptRequest{}
+	req, err := readHeader(ss, first, func() header { return first.GetHeader() })
+	if err != nil {
+		h.service.Refuse(who(ctx), policy.Encrypt, err)
+		return err
+	}
+	defer req.Key.Wipe()
+	totals, err := h.service.Encrypt(ctx, who(ctx), req, newConn(ss, &pb.EncryptRequest{}))
+	if err != nil {
+		return err
+	}
+	return transportError(ss.Send(&pb.EncryptResponse{Part: &pb.EncryptResponse_Trailer{Trailer: trailer(totals)}}))
+}
+
+func (h streamHandlers) Decrypt(ss pb.StreamService_DecryptServer) error {
+	ctx, first := ss.Context(), &pb.DecryptRequest{}
+	req, err := readHeader(ss, first, func() header { return first.GetHeader() })
+	if err != nil {
+		h.service.Refuse(who(ctx), policy.Decrypt, err)
+		return err
+	}
+	defer req.Key.Wipe()
+	if r := first.GetHeader().GetRange(); r != nil {
+		req.Range = &stream.Range{Offset: r.GetOffset(), Length: math.MaxInt64, StoredSize: r.GetStoredSize()}
+		if r.Length != nil {
+			req.Range.Length = r.GetLength()
+		}
+	}
+	totals, err := h.service.Decrypt(ctx, who(ctx), req, newConn(ss, &pb.DecryptRequest{}))
+	if err != nil {
+		return err
+	}
+	return transportError(ss.Send(&pb.DecryptResponse{Part: &pb.DecryptResponse_Trailer{Trailer: trailer(totals)}}))
+}
+
+// A header is what the headers of both calls share.
+type header interface {
+	GetSealed() *pb.Sealed
+	GetRaw() *pb.Raw
+}
+
+// readHeader receives the first message, and translates what headerOf finds there.
+func readHeader(ss grpc.ServerStream, first wire.Message, headerOf func() header) (stream.Request, error) {
+	if err := ss.RecvMsg(first); err != nil && !errors.Is(err, io.EOF) {
+		return stream.Request{}, transportError(err)
+	}
+	if err := checkKnown(first.ProtoReflect()); err != nil {
+		return stream.Request{}, err
+	}
+	if sealed := headerOf().GetSealed(); sealed != nil {
+		return stream.Request{KeyID: sealed.GetKeyId(), AAD: sealed.GetAad()}, nil
+	}
+	if raw := headerOf().GetRaw(); raw != nil {
+		return stream.Request{Raw: true, Key: secret.New(raw.GetKey()), AAD: raw.GetAadPrefix(), CiphertextLength: raw.GetCiphertextLength()}, nil
+	}
+	return stream.Request{}, fault.InvalidRequest.Errorf("the first message must hold a header that chooses sealed or raw")
+}
+
+func trailer(t stream.Totals) *pb.Trailer {
+	return &pb.Trailer{PlaintextLength: t.Plaintext, CiphertextLength: t.Ciphertext, TotalPlaintextLength: t.WholePlaintext}
+}
+
+// A conn is a gRPC stream, past its header, as a [stream.Conn].
+type conn struct {
+	wire.Receiver
+	ss grpc.ServerStream
+}
+
+func newConn(ss grpc.ServerStream, message wire.Message) *conn {
+	onlyData := func() error {
+		if message.GetData() == nil {
+			return fault.InvalidRequest.Errorf("every message after the header must hold data")
+		}
+		return checkKnown(message.ProtoReflect())
+	}
+	return &conn{Receiver: wire.Receiver{Stream: ss, Message: message, OnMessage: onlyData}, ss: ss}
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Receiver.Read(p)
+	return n, transportError(err)
+}
+
+func (c *conn) Send(block *stream.Block) error { return transportError(c.ss.SendMsg(block)) }
+
+func (c *conn) Need(offset, length int64) error {
+	return transportError(c.ss.SendMsg(&pb.DecryptResponse{Part: &pb.DecryptResponse_Need{Need: &pb.Need{Offset: offset, Length: length}}}))
+}
