@@ -1,0 +1,33 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+// Ping returns nil once the daemon serves. It needs no permission.
+func (c *Client) Ping(ctx context.Context) error {
+	return c.retry(ctx, func() error {
+		resp, err := healthpb.NewHealthClient(c.link).Check(ctx, &healthpb.HealthCheckRequest{})
+		if err == nil && resp.GetStatus() != healthpb.HealthCheckResponse_SERVING {
+			return fmt.Errorf("%w at %s: it is shutting down", ErrUnreachable, c.link.address)
+		}
+		return c.translate(ctx, err)
+	})
+}
+
+// Status returns the daemon's state. It needs the action "admin".
+func (c *Client) Status(ctx context.Context) (*pb.StatusResponse, error) {
+	return call(ctx, c, pb.NewAdminServiceClient(c.link).Status, &pb.StatusRequest{})
+}
+
+// Purge wipes the daemon's cache and returns how many entries it held. It
+// needs the action "admin".
+func (c *Client) Purge(ctx context.Context) (int, error) {
+	resp, err := call(ctx, c, pb.NewAdminServiceClient(c.link).Purge, &pb.PurgeRequest{})
+	return int(resp.GetEntries()), err
+}

@@ -1,0 +1,174 @@
+// Package client calls a keyberg daemon.
+//
+// Start with [New]. [Client.GenerateKey] and [Client.UnwrapKey] deal in data
+// keys; [Client.Encrypt], [Client.Decrypt] and [Client.DecryptAt] in streams.
+// Test failures with errors.Is against [ErrDenied] and its siblings. Package
+// clienttest gives tests a real daemon.
+//
+// A call waits for a daemon that is starting or restarting, for up to
+// [Config.Wait]. Only a whole stream that is under way cannot be taken up
+// again; it fails with [ErrUnreachable].
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/keyberg/keyberg/internal/paths"
+	"github.com/keyberg/keyberg/internal/wire"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+const (
+	defaultWait = 30 * time.Second
+	firstPause  = 10 * time.Millisecond
+	maxPause    = 250 * time.Millisecond
+)
+
+// Config says how to reach a daemon. The zero value finds the default one.
+type Config struct {
+	// Address is unix:///path or a loopback host:port. Empty means
+	// $KEYBERG_ADDR, or else the socket that "keyberg serve" opens by default.
+	Address string
+	// User is the end user to act for. Empty means the process itself.
+	User string
+	// Source names this pod or job in the audit log.
+	Source string
+	// Wait is how long a call keeps trying while no daemon answers. Zero means
+	// 30 seconds, and a negative value that it tries once.
+	Wait time.Duration
+}
+
+// A Client is safe for concurrent use. One is enough for a process.
+type Client struct {
+	link   *link
+	keys   pb.KeyServiceClient
+	config Config
+}
+
+// A link is the connection that a client shares with those from [Client.As].
+type link struct {
+	*grpc.ClientConn
+	address wire.Address
+	// dialErr is how the last dial ended, which gRPC passes on only as text.
+	dialErr atomic.Pointer[error]
+}
+
+// New returns a client. It connects on the first call.
+func New(config Config) (*Client, error) {
+	address, err := findDaemon(config.Address)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{address: address}
+	l.dialErr.Store(new(error))
+	l.ClientConn, err = grpc.NewClient("passthrough:///localhost",
+		grpc.WithContextDialer(l.dial),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: maxPause},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+		grpc.WithStaticStreamWindowSize(2<<20),
+		grpc.WithStaticConnWindowSize(16<<20),
+		grpc.WithReadBufferSize(128<<10),
+		grpc.WithWriteBufferSize(128<<10),
+	)
+	if err != nil {
+		return nil, err
+	}
+	config.Wait = cmp.Or(config.Wait, defaultWait)
+	return &Client{link: l, keys: pb.NewKeyServiceClient(l), config: config}, nil
+}
+
+func findDaemon(given string) (wire.Address, error) {
+	given = cmp.Or(given, os.Getenv("KEYBERG_ADDR"))
+	if given == "" {
+		socket, err := paths.Socket()
+		if err != nil {
+			return wire.Address{}, err
+		}
+		given = socket
+	}
+	address, err := wire.ParseAddress(given)
+	if err == nil && !address.IsUnix() && !address.IsLoopback() {
+		err = fmt.Errorf("%s would carry keys over the network in the clear; use a Unix socket or a loopback address", address)
+	}
+	return address, cmp.Or(err, address.CheckLength())
+}
+
+func (l *link) dial(ctx context.Context, _ string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, l.address.Network, l.address.Name)
+	l.dialErr.Store(&err)
+	return conn, err
+}
+
+// Address returns where the client looks for its daemon.
+func (c *Client) Address() string { return c.link.address.String() }
+
+// As returns a client that acts for user, over the same connection.
+func (c *Client) As(user string) *Client {
+	other := *c
+	other.config.User = user
+	return &other
+}
+
+// Close ends the connection, and with it every call of this client and of
+// those that share it.
+func (c *Client) Close() error { return c.link.Close() }
+
+// outgoing adds the client's metadata to ctx.
+func (c *Client) outgoing(ctx context.Context) context.Context {
+	for _, field := range [][2]string{{wire.UserKey, c.config.User}, {wire.SourceKey, c.config.Source}} {
+		if key, value := field[0], field[1]; value != "" {
+			ctx = metadata.AppendToOutgoingContext(ctx, wire.MetadataName(key, value), value)
+		}
+	}
+	return ctx
+}
+
+// retry runs attempt until a daemon has answered it, or the wait is over.
+func (c *Client) retry(ctx context.Context, attempt func() error) error {
+	var deadline time.Time
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+		err := attempt()
+		// Waiting does not cure a socket that this user may not open.
+		if !errors.Is(err, ErrUnreachable) || errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(c.config.Wait)
+		}
+		left := time.Until(deadline)
+		if left <= 0 {
+			return err
+		}
+		select {
+		case <-time.After(min(pause, left)):
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
+	}
+}
+
+// call makes a unary call. All of ours are safe to repeat.
+func call[Req, Resp any](ctx context.Context, c *Client, method func(context.Context, Req, ...grpc.CallOption) (Resp, error), req Req) (resp Resp, err error) {
+	ctx = c.outgoing(ctx)
+	err = c.retry(ctx, func() error {
+		resp, err = method(ctx, req)
+		return c.translate(ctx, err)
+	})
+	return resp, err
+}

@@ -1,0 +1,105 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+// The daemon's reasons for a failure, for errors.Is.
+var (
+	// ErrInvalidRequest means a field that is missing, malformed or past a limit.
+	ErrInvalidRequest error = fault.InvalidRequest
+	// ErrBadCiphertext means that a wrapped key does not open under this key id and aad.
+	ErrBadCiphertext error = fault.BadCiphertext
+	// ErrStreamCorrupt means a stream that was changed, cut or extended, or a wrong aad.
+	ErrStreamCorrupt error = fault.StreamCorrupt
+	// ErrKeyNotFound means that no route or no KMS knows the key id.
+	ErrKeyNotFound error = fault.KeyNotFound
+	// ErrKeyDisabled means that the master key, or the version needed, is withdrawn.
+	ErrKeyDisabled error = fault.KeyDisabled
+	// ErrUnauthenticated means that the daemon cannot tell who calls.
+	ErrUnauthenticated error = fault.Unauthenticated
+	// ErrDenied means that the daemon's policy refuses the caller or its user.
+	ErrDenied error = fault.Denied
+	// ErrProviderDenied means that the KMS refuses the daemon.
+	ErrProviderDenied error = fault.ProviderDenied
+	// ErrProviderUnavailable means that the KMS is down, slow or throttling.
+	ErrProviderUnavailable error = fault.ProviderUnavailable
+	// ErrGateUnavailable means that the daemon cannot decide or cannot audit.
+	ErrGateUnavailable error = fault.GateUnavailable
+	// ErrQueueFull means that the daemon has no room for the request now.
+	ErrQueueFull error = fault.QueueFull
+)
+
+// ErrUnreachable means that no daemon answered, or that it went away.
+var ErrUnreachable = errors.New("no answer from the daemon")
+
+// An Error is a failure that the daemon reported.
+type Error struct {
+	// Reason is the machine-readable cause, such as "DENIED".
+	Reason string
+	// Message names the cause and the next step.
+	Message string
+	// RetryAfter is the daemon's advice on when to ask again. Zero means none.
+	RetryAfter time.Duration
+}
+
+func (e *Error) Error() string { return e.Message + " (" + e.Reason + ")" }
+
+// Unwrap returns the error of this package that stands for the reason.
+func (e *Error) Unwrap() error { return fault.Reason(e.Reason) }
+
+// translate turns gRPC's error into this package's.
+func (c *Client) translate(ctx context.Context, err error) error {
+	s, isStatus := status.FromError(err)
+	if err == nil || !isStatus {
+		return err
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	switch reported := reportedIn(s); {
+	case s.Code() == codes.DeadlineExceeded:
+		return context.DeadlineExceeded
+	case reported.Reason != "":
+		return reported
+	case s.Code() == codes.Unavailable:
+		cause := *c.link.dialErr.Load()
+		if cause == nil {
+			cause = errors.New(s.Message())
+		}
+		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.link.address, cause)
+	case s.Code() == codes.ResourceExhausted:
+		// gRPC itself refuses a message past the limit.
+		return invalid(errors.New(s.Message()))
+	}
+	return fmt.Errorf("call the daemon at %s: %w", c.link.address, err)
+}
+
+func reportedIn(s *status.Status) *Error {
+	e := &Error{Message: s.Message()}
+	for _, detail := range s.Details() {
+		switch d := detail.(type) {
+		case *errdetails.ErrorInfo:
+			if d.GetDomain() == fault.Domain {
+				e.Reason = d.GetReason()
+			}
+		case *errdetails.RetryInfo:
+			e.RetryAfter = d.GetRetryDelay().AsDuration()
+		}
+	}
+	return e
+}
+
+// invalid reports a request that cannot be sent as the daemon would have.
+func invalid(err error) error {
+	return &Error{Reason: string(fault.InvalidRequest), Message: err.Error()}
+}

@@ -1,0 +1,231 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+	"unicode/utf8"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/limits"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+// A Mode is a way to wrap. The zero value leaves the choice to the daemon.
+type Mode string
+
+const (
+	// Direct has the KMS wrap the key. The result is the KMS's own ciphertext,
+	// which opens without keyberg too.
+	Direct Mode = "direct"
+	// Envelope has the daemon wrap the key under a branch key, which saves a
+	// KMS call for each key.
+	Envelope Mode = "envelope"
+)
+
+func (m Mode) proto() (pb.WrapMode, error) {
+	switch m {
+	case "":
+		return pb.WrapMode_WRAP_MODE_UNSPECIFIED, nil
+	case Direct:
+		return pb.WrapMode_WRAP_MODE_DIRECT, nil
+	case Envelope:
+		return pb.WrapMode_WRAP_MODE_ENVELOPE, nil
+	}
+	return 0, invalid(fmt.Errorf("%q is no mode; use %s or %s", m, Direct, Envelope))
+}
+
+// A Key is a data key. Printing or logging it does not show the plaintext.
+type Key struct {
+	// Plaintext is set by GenerateKey and UnwrapKey.
+	Plaintext []byte `json:"-"`
+	// Wrapped is the form to store.
+	Wrapped []byte
+	// TTL is how much longer the plaintext may be cached.
+	TTL time.Duration
+}
+
+// Format implements [fmt.Formatter].
+func (k Key) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, k.LogValue()) }
+
+// LogValue implements [slog.LogValuer].
+func (k Key) LogValue() slog.Value {
+	return slog.StringValue(fmt.Sprintf("key of %d bytes, %d wrapped", len(k.Plaintext), len(k.Wrapped)))
+}
+
+// A WrapRequest asks for a key of the caller's to be wrapped.
+type WrapRequest struct {
+	KeyID     string
+	Plaintext []byte
+	// AAD is optional. It is not stored, and unwrapping needs the same bytes.
+	AAD  []byte
+	Mode Mode
+}
+
+// WrapKey encrypts a data key under a master key.
+func (c *Client) WrapKey(ctx context.Context, req WrapRequest) (Key, error) {
+	mode, err := req.Mode.proto()
+	if err = cmp.Or(err, sendable(req.KeyID)); err != nil {
+		return Key{}, err
+	}
+	resp, err := call(ctx, c, c.keys.WrapKey, &pb.WrapKeyRequest{KeyId: req.KeyID, PlaintextKey: req.Plaintext, Aad: req.AAD, Mode: mode})
+	return Key{Wrapped: resp.GetWrappedKey(), TTL: resp.GetTtl().AsDuration()}, err
+}
+
+// A GenerateRequest asks for a new data key.
+type GenerateRequest struct {
+	KeyID string
+	// Length is 16, 24, 32 or 64 bytes. Zero means 32.
+	Length int
+	// AAD is optional. It is not stored, and unwrapping needs the same bytes.
+	AAD  []byte
+	Mode Mode
+}
+
+// GenerateKey makes a random data key and wraps it.
+func (c *Client) GenerateKey(ctx context.Context, req GenerateRequest) (Key, error) {
+	mode, err := req.Mode.proto()
+	if err = cmp.Or(err, sendable(req.KeyID)); err != nil {
+		return Key{}, err
+	}
+	length := int32(max(min(req.Length, math.MaxInt32), math.MinInt32))
+	resp, err := call(ctx, c, c.keys.GenerateKey, &pb.GenerateKeyRequest{KeyId: req.KeyID, Length: length, Aad: req.AAD, Mode: mode})
+	return Key{Plaintext: resp.GetPlaintextKey(), Wrapped: resp.GetWrappedKey(), TTL: resp.GetTtl().AsDuration()}, err
+}
+
+// An UnwrapRequest names a wrapped key, with the key id and AAD that it was
+// wrapped under.
+type UnwrapRequest struct {
+	KeyID   string
+	Wrapped []byte
+	AAD     []byte
+}
+
+func (r UnwrapRequest) proto() *pb.UnwrapKeyRequest {
+	return &pb.UnwrapKeyRequest{KeyId: r.KeyID, WrappedKey: r.Wrapped, Aad: r.AAD}
+}
+
+func (r UnwrapRequest) key(resp *pb.UnwrapKeyResponse) Key {
+	return Key{Plaintext: resp.GetPlaintextKey(), Wrapped: r.Wrapped, TTL: resp.GetTtl().AsDuration()}
+}
+
+// UnwrapKey opens a wrapped key of either mode.
+func (c *Client) UnwrapKey(ctx context.Context, req UnwrapRequest) (Key, error) {
+	if err := sendable(req.KeyID); err != nil {
+		return Key{}, err
+	}
+	resp, err := call(ctx, c, c.keys.UnwrapKey, req.proto())
+	if err != nil {
+		return Key{}, err
+	}
+	return req.key(resp), nil
+}
+
+// An UnwrapResult is a key or its own error.
+type UnwrapResult struct {
+	Key Key
+	Err error
+}
+
+// BatchUnwrapKeys opens any number of wrapped keys, in as few calls as the
+// daemon's limits allow. The results are in the order of the requests.
+func (c *Client) BatchUnwrapKeys(ctx context.Context, reqs []UnwrapRequest) ([]UnwrapResult, error) {
+	results := make([]UnwrapResult, len(reqs))
+	for next := 0; next < len(reqs); {
+		var batch pb.BatchUnwrapKeysRequest
+		var indexes []int
+		// The margin leaves room for the largest request there can be.
+		for size := 0; next < len(reqs) && len(indexes) < limits.BatchKeys && size < limits.Message-64<<10; next++ {
+			r := reqs[next]
+			// An oversized one would make gRPC refuse all the others with it.
+			if err := cmp.Or(limits.CheckKeyID(r.KeyID), limits.CheckWrappedKey(r.Wrapped), limits.CheckAAD(r.AAD)); err != nil {
+				results[next].Err = invalid(err)
+				continue
+			}
+			size += len(r.KeyID) + len(r.Wrapped) + len(r.AAD) + 16
+			batch.Requests, indexes = append(batch.Requests, r.proto()), append(indexes, next)
+		}
+		resp, err := call(ctx, c, c.keys.BatchUnwrapKeys, &batch)
+		if err != nil {
+			return nil, err
+		}
+		if len(resp.GetResults()) != len(indexes) {
+			return nil, fmt.Errorf("the daemon answered %d of %d keys", len(resp.GetResults()), len(indexes))
+		}
+		for i, result := range resp.GetResults() {
+			results[indexes[i]] = reqs[indexes[i]].result(result)
+		}
+	}
+	return results, nil
+}
+
+func (r UnwrapRequest) result(result *pb.UnwrapResult) UnwrapResult {
+	if result.GetKey() == nil {
+		return UnwrapResult{Err: &Error{Reason: result.GetError().GetReason(), Message: result.GetError().GetMessage()}}
+	}
+	return UnwrapResult{Key: r.key(result.GetKey())}
+}
+
+// A RewrapRequest asks for a wrapped key to be wrapped anew.
+type RewrapRequest struct {
+	KeyID   string
+	Wrapped []byte
+	// AAD binds both the old and the new wrapped key.
+	AAD []byte
+	// NewKeyID and Mode stay as they were if empty.
+	NewKeyID string
+	Mode     Mode
+}
+
+// RewrapKey returns a wrapped key under the newest version of its master key,
+// or under another master key. The plaintext stays in the daemon.
+func (c *Client) RewrapKey(ctx context.Context, req RewrapRequest) ([]byte, error) {
+	mode, err := req.Mode.proto()
+	if err = cmp.Or(err, sendable(req.KeyID), sendable(req.NewKeyID)); err != nil {
+		return nil, err
+	}
+	resp, err := call(ctx, c, c.keys.RewrapKey,
+		&pb.RewrapKeyRequest{KeyId: req.KeyID, WrappedKey: req.Wrapped, Aad: req.AAD, NewKeyId: req.NewKeyID, Mode: mode})
+	return resp.GetWrappedKey(), err
+}
+
+// KeyInfo describes a master key.
+type KeyInfo struct {
+	KeyID string
+	// Provider is the name that the daemon's config gives the key's KMS.
+	Provider string
+	// Mode is that of requests that name none.
+	Mode Mode
+}
+
+// ListKeys returns all master keys that the caller may use, sorted by id.
+func (c *Client) ListKeys(ctx context.Context) ([]KeyInfo, error) {
+	var infos []KeyInfo
+	for token := ""; ; {
+		resp, err := call(ctx, c, c.keys.ListKeys, &pb.ListKeysRequest{PageSize: 1000, PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range resp.GetKeys() {
+			info := KeyInfo{KeyID: key.GetKeyId(), Provider: key.GetProvider(), Mode: Direct}
+			if key.GetMode() == pb.WrapMode_WRAP_MODE_ENVELOPE {
+				info.Mode = Envelope
+			}
+			infos = append(infos, info)
+		}
+		if token = resp.GetNextPageToken(); token == "" {
+			return infos, nil
+		}
+	}
+}
+
+// sendable refuses a key id that protobuf cannot carry.
+func sendable(keyID string) error {
+	if !utf8.ValidString(keyID) {
+		return invalid(fmt.Errorf("key id %s is not UTF-8", fault.Quote(keyID)))
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+// A Writer encrypts what is written to it. It is not safe for concurrent use.
+type Writer struct {
+	session *session
+	pending *chunk
+	written int64
+	err     error // what Write fails with from now on
+
+	// done is closed once all output is in the destination, or outErr says why not.
+	done   chan struct{}
+	outErr error
+}
+
+// Encrypt returns a writer that encrypts into dst, from another goroutine. It
+// returns once the daemon has accepted the stream.
+//
+// The output is whole only if [Writer.Close] returns nil. Close vouches for
+// whatever was written, so if the input fails midway, call [Writer.Abort].
+func (c *Client) Encrypt(ctx context.Context, dst io.Writer, form Form) (*Writer, error) {
+	header, _, err := form.headers()
+	if err != nil {
+		return nil, err
+	}
+	first := &pb.EncryptRequest{Part: &pb.EncryptRequest_Header{Header: header}}
+	var s *session
+	err = c.retry(ctx, func() error {
+		if s, err = c.open(ctx, pb.StreamService_Encrypt_FullMethodName, first, &pb.EncryptResponse{}); err != nil {
+			return err
+		}
+		if err = c.translate(ctx, s.in.Wait()); err != nil {
+			s.close()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{session: s, done: make(chan struct{})}
+	go w.drain(dst)
+	return w, nil
+}
+
+func (w *Writer) drain(dst io.Writer) {
+	defer close(w.done)
+	defer w.session.close()
+	c := newChunk()
+	defer c.Free()
+	// Hiding dst's ReadFrom makes the copy use this buffer, not a small one.
+	_, w.outErr = io.CopyBuffer(struct{ io.Writer }{dst}, w.session, c.buf[:])
+}
+
+// Write implements [io.Writer].
+func (w *Writer) Write(p []byte) (n int, err error) {
+	for n < len(p) && w.err == nil {
+		if w.pending == nil {
+			w.pending = newChunk()
+		}
+		copied := copy(w.pending.buf[w.pending.n:], p[n:])
+		w.pending.n += copied
+		n += copied
+		if w.pending.n == chunkSize {
+			w.flush()
+		}
+	}
+	return n, w.err
+}
+
+// ReadFrom implements [io.ReaderFrom]. If src fails, the stream is aborted.
+func (w *Writer) ReadFrom(src io.Reader) (int64, error) {
+	if w.flush(); w.err != nil {
+		return 0, w.err
+	}
+	n, ok := w.session.feed(src)
+	if w.written += n; !ok {
+		w.fail()
+	}
+	return n, w.err
+}
+
+func (w *Writer) flush() {
+	if w.pending == nil || w.err != nil {
+		return
+	}
+	c := w.pending
+	w.pending, w.written = nil, w.written+int64(c.n)
+	if w.session.stream.SendMsg(c) != nil {
+		w.fail()
+	}
+}
+
+// fail learns why the call has ended early.
+func (w *Writer) fail() {
+	<-w.done
+	if w.err = w.outErr; w.err == nil {
+		w.err = errors.New("the daemon ended the stream before its input did")
+	}
+}
+
+// Close ends the input, and waits until all output is in the destination. It
+// does not close the destination. Calling it again gives the same result.
+func (w *Writer) Close() error {
+	if w.flush(); w.err == errFinished { //nolint:errorlint // this very value, not a failure that wraps it
+		return nil
+	}
+	if w.err != nil {
+		return w.err
+	}
+	_ = w.session.stream.CloseSend() // it never fails
+	<-w.done
+	if w.err = w.outErr; w.err == nil && w.session.trailer.GetPlaintextLength() != w.written {
+		w.err = fmt.Errorf("the daemon encrypted %d of %d bytes", w.session.trailer.GetPlaintextLength(), w.written)
+	}
+	if w.err != nil {
+		return w.err
+	}
+	w.err = errFinished
+	return nil
+}
+
+var errFinished = fmt.Errorf("write after Close: %w", fs.ErrClosed)
+
+// Abort ends the stream unfinished, so that its output will not decrypt. It
+// does nothing after Close, and so can be deferred.
+func (w *Writer) Abort() {
+	if w.err == nil {
+		w.session.cancel(errors.New("the stream was aborted"))
+		w.fail()
+	}
+}
