@@ -10,11 +10,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"testing"
 	"time"
 )
 
-func find(t testing.TB) string {
+func find(t TB) string {
 	t.Helper()
 	named := os.Getenv("KEYBERG_TEST_VAULT")
 	program, err := exec.LookPath(cmp.Or(named, "vault"))
@@ -110,7 +109,7 @@ func (s *Server) await(exited <-chan struct{}, log string) error {
 
 // freeAddress returns a loopback address whose port is free, and the next one
 // too, which Vault takes for its cluster.
-func freeAddress(t testing.TB) string {
+func freeAddress(t TB) string {
 	t.Helper()
 	for range 100 {
 		first, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})

@@ -7,6 +7,7 @@ package vaulttest
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,7 +15,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 	"time"
 )
 
@@ -30,13 +30,34 @@ type Server struct {
 	Address string // http://127.0.0.1:PORT
 	Token   string // the root token
 
-	t        testing.TB
+	t        TB
 	client   *http.Client
 	auditLog string
 }
 
+// TB is the part of testing.TB that is needed here, so that a benchmark program
+// can stand in for a test.
+type TB interface {
+	Helper()
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Skipf(format string, args ...any)
+	Cleanup(func())
+	TempDir() string
+	Context() context.Context
+}
+
 // Start returns a running Vault that ends with the test.
-func Start(t testing.TB) *Server {
+func Start(t TB) *Server {
+	t.Helper()
+	s := StartUncounted(t)
+	s.Write("sys/audit/file", map[string]any{"type": "file", "options": map[string]any{"file_path": s.auditLog}})
+	return s
+}
+
+// StartUncounted is [Start] without the audit log, which [Server.Calls] needs
+// and which slows Vault down.
+func StartUncounted(t TB) *Server {
 	t.Helper()
 	program := find(t)
 	dir := t.TempDir()
@@ -47,7 +68,6 @@ func Start(t testing.TB) *Server {
 	}
 	s.launch(program, dir)
 	s.Write("sys/mounts/transit", map[string]any{"type": "transit"})
-	s.Write("sys/audit/file", map[string]any{"type": "file", "options": map[string]any{"file_path": s.auditLog}})
 	return s
 }
 
