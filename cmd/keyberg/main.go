@@ -1,0 +1,13 @@
+// Command keyberg is the key daemon and its command line. See docs/cli.md.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/keyberg/keyberg/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Run(context.Background(), os.Args, os.Stdin, os.Stdout, os.Stderr))
+}

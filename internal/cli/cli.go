@@ -1,0 +1,60 @@
+// Package cli is the keyberg command: the daemon, its clients, and the tools
+// that work without one.
+//
+// Start with [Run]. A command only translates between a shell and the package
+// that does the work. Data goes to standard output and all else to standard
+// error, so that every command can stand in a pipe.
+package cli
+
+import (
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyberg/keyberg/internal/version"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// Run runs a command line and returns its exit status. As in [os.Args], the
+// first argument is the program's name.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	con := console{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := rootCommand(con, args[0])
+	root.SetArgs(args[1:])
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitDone
+	case isFailure(err):
+		con.sayf("keyberg: %v", err)
+		return exitFailed
+	}
+	con.sayf("keyberg: %v; see: %s --help", err, cmd.CommandPath())
+	return exitUsage
+}
+
+func rootCommand(con console, argv0 string) *cobra.Command {
+	root := group(&cobra.Command{
+		Use:   "keyberg",
+		Short: "keyberg wraps and unwraps data keys, and encrypts streams, beside a query engine",
+		Example: `  keyberg serve &
+  keyberg encrypt --key-id default -o report.kb report.csv
+  keyberg decrypt report.kb`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	},
+		serveCommand(con, argv0),
+	)
+	root.SetIn(con.stdin)
+	root.SetOut(con.stdout)
+	root.SetErr(con.stderr)
+	return root
+}

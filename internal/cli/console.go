@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/term"
+)
+
+// A console is the process's three standard streams.
+type console struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// sayf writes a line for the user, as opposed to data.
+func (c console) sayf(format string, args ...any) {
+	fmt.Fprintf(c.stderr, format+"\n", args...)
+}
+
+func (c console) printJSON(value any) error {
+	return json.NewEncoder(c.stdout).Encode(value)
+}
+
+// prompt keeps a command that waits for typing from seeming to hang.
+func (c console) prompt(what string) {
+	if isTerminal(c.stdin) {
+		c.sayf("Reading %s from the terminal; end with Enter and Ctrl-D.", what)
+	}
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

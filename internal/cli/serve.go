@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyberg/keyberg/internal/ags1"
+	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/daemon"
+	"github.com/keyberg/keyberg/internal/keyfile"
+	"github.com/keyberg/keyberg/internal/paths"
+	"github.com/keyberg/keyberg/internal/version"
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+// defaultKey is the key in a new default keyring.
+const defaultKey = "default"
+
+type serveFlags struct {
+	config  string
+	listen  wire.Address
+	keyring string
+}
+
+func serveCommand(con console, argv0 string) *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve [--config FILE | [--listen ADDR] [--keyring FILE]]",
+		Short: "Run the daemon",
+		Long: `Run the daemon. With neither --config nor --keyring it serves the default keyring,
+and makes that with the key "default" if it is missing.
+
+SIGTERM or SIGINT lets running calls finish. A second signal ends them.`,
+		Example: `  keyberg serve
+  keyberg serve --listen unix:///run/keyberg/keyberg.sock --keyring keyring.json
+  keyberg serve --config keyberg.yaml`,
+		Args: noArgs,
+		RunE: work(func(ctx context.Context, _ []string) error { return f.serve(ctx, con, argv0) }),
+	}
+	cmd.Flags().Func("config", "the config `FILE`", into(&f.config, nonEmpty))
+	cmd.Flags().Func("listen", "the socket's `ADDR`, as unix:///path (default: the socket that clients try)", into(&f.listen, parseListen))
+	cmd.Flags().Func("keyring", "the keyring `FILE`, which must exist", into(&f.keyring, nonEmpty))
+	cmd.MarkFlagsMutuallyExclusive("config", "listen")
+	cmd.MarkFlagsMutuallyExclusive("config", "keyring")
+	return cmd
+}
+
+func parseListen(value string) (wire.Address, error) {
+	address, err := wire.ParseAddress(value)
+	if err != nil {
+		return wire.Address{}, err
+	}
+	return address, (&config.Listener{Address: address}).Check()
+}
+
+func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error {
+	// A log reader that goes away must not take the daemon with it.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+
+	cfg, err := f.load(con)
+	if err != nil {
+		return err
+	}
+	logger := slog.New(slog.NewTextHandler(con.stderr, nil))
+	d, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: con.stdout})
+	if err != nil {
+		return err
+	}
+	warnOfRisks(logger, cfg)
+	for _, address := range d.Addresses() {
+		logger.Info("listening", "address", address, "version", version.String())
+	}
+	if f.config == "" {
+		con.sayf("%s", nextSteps(argv0, f.listen, f.keyring))
+	}
+	return d.Serve(ctx)
+}
+
+// load returns the daemon's config. Without a file it fills in the other flags'
+// defaults.
+func (f *serveFlags) load(con console) (*config.Config, error) {
+	if f.config != "" {
+		return config.Load(f.config)
+	}
+	var err error
+	if f.listen.Name == "" {
+		if f.listen, err = defaultSocket(); err != nil {
+			return nil, err
+		}
+	}
+	if f.keyring == "" {
+		if f.keyring, err = defaultKeyring(con); err != nil {
+			return nil, err
+		}
+	}
+	return config.Local(f.listen, f.keyring)
+}
+
+func defaultSocket() (wire.Address, error) {
+	path, err := paths.Socket()
+	if err != nil {
+		return wire.Address{}, err
+	}
+	return parseListen(path)
+}
+
+// defaultKeyring returns the path of the default keyring, made if need be.
+func defaultKeyring(con console) (string, error) {
+	path, err := paths.Keyring()
+	if err != nil {
+		return "", err
+	}
+	news := "Using the keyring"
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		switch err := keyfile.Create(path, defaultKey); {
+		case err == nil:
+			news = "Created the keyring"
+		case !errors.Is(err, fs.ErrExist): // if it exists, another serve was quicker
+			return "", err
+		}
+	}
+	con.sayf("\n  %s %s\n  BACK IT UP: without this file, nothing encrypted under its keys can be read.\n", news, path)
+	return path, nil
+}
+
+func warnOfRisks(logger *slog.Logger, cfg *config.Config) {
+	if !ags1.HasHardware() {
+		logger.Warn("this CPU has no AES instructions, so encryption is slow and not constant-time")
+	}
+	for _, provider := range cfg.Providers {
+		if provider.Type != config.Keyring {
+			continue
+		}
+		if info, err := os.Stat(string(provider.Path)); err == nil && info.Mode()&0o044 != 0 {
+			logger.Warn("other users can read the keyring; chmod it to 600", "path", provider.Path, "mode", info.Mode())
+		}
+	}
+}
