@@ -51,10 +51,27 @@ func rootCommand(con console, argv0 string) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	},
-		serveCommand(con, argv0),
+		serveCommand(con, argv0), statusCommand(con), keysCommand(con), purgeCommand(con),
+		generateCommand(con), wrapCommand(con), unwrapCommand(con), rewrapCommand(con),
+		encryptCommand(con), decryptCommand(con),
+		keyringCommand(con), configCommand(con), completionCommand(con),
 	)
+	addHelpCommand(root)
 	root.SetIn(con.stdin)
 	root.SetOut(con.stdout)
 	root.SetErr(con.stderr)
 	return root
+}
+
+// addHelpCommand adds cobra's, and has it refuse an unknown command.
+func addHelpCommand(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  keyberg help keyring import"
+	help.Args = func(_ *cobra.Command, args []string) error {
+		if parent, rest, _ := root.Find(args); len(rest) > 0 {
+			return unknownCommand(parent, rest[0])
+		}
+		return nil
+	}
 }

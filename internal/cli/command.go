@@ -17,8 +17,10 @@ func isFailure(err error) bool {
 	return ok
 }
 
+type runFunc = func(*cobra.Command, []string) error
+
 // work makes a command's RunE.
-func work(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+func work(run func(ctx context.Context, args []string) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := run(cmd.Context(), args); err != nil {
 			return failure{err}
@@ -65,4 +67,12 @@ func argOr(args []string, fallback string) string {
 		return fallback
 	}
 	return args[0]
+}
+
+// hint adds the next step to err if it matches cause.
+func hint(err, cause error, next string) error {
+	if errors.Is(err, cause) {
+		return fmt.Errorf("%w; %s", err, next)
+	}
+	return err
 }

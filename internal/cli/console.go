@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,6 +23,11 @@ func (c console) sayf(format string, args ...any) {
 
 func (c console) printJSON(value any) error {
 	return json.NewEncoder(c.stdout).Encode(value)
+}
+
+func (c console) printBase64(data []byte) error {
+	_, err := fmt.Fprintln(c.stdout, base64.StdEncoding.EncodeToString(data))
+	return err
 }
 
 // prompt keeps a command that waits for typing from seeming to hang.

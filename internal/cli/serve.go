@@ -20,9 +20,6 @@ import (
 	"github.com/keyberg/keyberg/internal/wire"
 )
 
-// defaultKey is the key in a new default keyring.
-const defaultKey = "default"
-
 type serveFlags struct {
 	config  string
 	listen  wire.Address
@@ -41,14 +38,13 @@ SIGTERM or SIGINT lets running calls finish. A second signal ends them.`,
 		Example: `  keyberg serve
   keyberg serve --listen unix:///run/keyberg/keyberg.sock --keyring keyring.json
   keyberg serve --config keyberg.yaml`,
-		Args: noArgs,
-		RunE: work(func(ctx context.Context, _ []string) error { return f.serve(ctx, con, argv0) }),
+		Args:    noArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return excludes(cmd, "config", "listen", "keyring") },
+		RunE:    work(func(ctx context.Context, _ []string) error { return f.serve(ctx, con, argv0) }),
 	}
 	cmd.Flags().Func("config", "the config `FILE`", into(&f.config, nonEmpty))
 	cmd.Flags().Func("listen", "the socket's `ADDR`, as unix:///path (default: the socket that clients try)", into(&f.listen, parseListen))
 	cmd.Flags().Func("keyring", "the keyring `FILE`, which must exist", into(&f.keyring, nonEmpty))
-	cmd.MarkFlagsMutuallyExclusive("config", "listen")
-	cmd.MarkFlagsMutuallyExclusive("config", "keyring")
 	return cmd
 }
 

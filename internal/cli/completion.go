@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// completionCommand takes the place of cobra's, which answers an unknown shell
+// with status 0.
+func completionCommand(con console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "completion bash|zsh|fish",
+		Short: "Print a shell's completion script",
+		Example: `  source <(keyberg completion bash)
+  keyberg completion zsh > "${fpath[1]}/_keyberg"
+  keyberg completion fish > ~/.config/fish/completions/keyberg.fish`,
+		ValidArgs: []string{"bash", "zsh", "fish"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+	}
+	cmd.RunE = work(func(_ context.Context, args []string) error {
+		switch args[0] {
+		case "bash":
+			return cmd.Root().GenBashCompletionV2(con.stdout, true)
+		case "zsh":
+			return cmd.Root().GenZshCompletion(con.stdout)
+		}
+		return cmd.Root().GenFishCompletion(con.stdout, true)
+	})
+	return cmd
+}
+
+// complete says how to complete a flag's value.
+func complete(cmd *cobra.Command, flag string, values cobra.CompletionFunc) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, values) // it fails only if there is no such flag
+}
+
+func oneOf(values ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+}
+
+// completeKeyID asks the daemon. A shell is waiting, so it asks once, briefly,
+// and offers nothing if that fails.
+func (c *connection) completeKeyID(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+	defer cancel()
+	c.wait = 0
+	daemon, err := c.open()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	defer daemon.Close()
+	keys, _ := daemon.ListKeys(ctx)
+	var ids []string
+	for _, key := range keys {
+		if strings.HasPrefix(key.KeyID, prefix) {
+			ids = append(ids, key.KeyID)
+		}
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+const (
+	// progressDelay keeps quick work quiet.
+	progressDelay    = time.Second
+	progressInterval = 200 * time.Millisecond
+)
+
+// withProgress draws on terminal how much of size bytes produce has written,
+// and wipes that away in the end. A size of 0 or less is unknown.
+func withProgress(terminal io.Writer, size int64, produce producer) producer {
+	return func(ctx context.Context, dst io.Writer) error {
+		counter := &countingWriter{dst: dst}
+		done := make(chan error)
+		go func() { done <- produce(ctx, counter) }()
+
+		bar := newBar(terminal, size)
+		for pause := progressDelay; ; pause = progressInterval {
+			select {
+			case <-time.After(pause):
+				_ = bar.Set64(counter.written.Load()) // the size is only an estimate
+			case err := <-done:
+				_ = bar.Clear()
+				return err
+			}
+		}
+	}
+}
+
+func newBar(terminal io.Writer, size int64) *progressbar.ProgressBar {
+	if size <= 0 {
+		size = -1
+	}
+	bar := progressbar.NewOptions64(size,
+		progressbar.OptionSetWriter(terminal),
+		progressbar.OptionSetWidth(20),
+		progressbar.OptionShowBytes(true),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetSpinnerChangeInterval(0), // or it draws on its own
+	)
+	bar.StartWithoutRender()
+	return bar
+}
+
+type countingWriter struct {
+	dst     io.Writer
+	written atomic.Int64
+}
+
+func (w *countingWriter) Write(p []byte) (int, error) {
+	n, err := w.dst.Write(p)
+	w.written.Add(int64(n))
+	return n, err
+}

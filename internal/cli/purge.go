@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyberg/keyberg/client"
+)
+
+func purgeCommand(con console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "purge",
+		Short:   "Wipe the daemon's cache, so that a revoked key stops working now",
+		Example: "  keyberg purge",
+		Args:    noArgs,
+	}
+	connect(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+		entries, err := c.Purge(ctx)
+		if err != nil {
+			return err
+		}
+		con.sayf("Cached keys wiped: %d", entries)
+		return nil
+	})
+	return cmd
+}

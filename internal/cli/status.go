@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyberg/keyberg/client"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+func statusCommand(con console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the daemon's state; exit 0 once it serves",
+		Example: `  keyberg status
+  keyberg status --wait 30s --json`,
+		Args: noArgs,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	connect(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+		status, err := c.Status(ctx)
+		if errors.Is(err, client.ErrDenied) {
+			con.sayf(`The details need the action "admin": %v`, err)
+			err = c.Ping(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return con.printJSON(statusJSON(c.Address(), status))
+		}
+		_, err = fmt.Fprint(con.stdout, statusText(c.Address(), status))
+		return err
+	})
+	return cmd
+}
+
+// statusJSON stands in for protojson, which would put numbers in quotes. The
+// status is nil if the caller may not see it.
+func statusJSON(address string, s *pb.StatusResponse) any {
+	type object = map[string]any
+	if s == nil {
+		return object{"address": address, "serving": true}
+	}
+	providers := []object{}
+	for _, p := range s.GetProviders() {
+		providers = append(providers, object{"name": p.GetName(), "type": p.GetType()})
+	}
+	cache, streams := s.GetCache(), s.GetStreams()
+	return object{
+		"address":        address,
+		"serving":        true,
+		"version":        s.GetVersion(),
+		"uptime_seconds": s.GetUptime().GetSeconds(),
+		"hardware_aes":   s.GetHardwareAes(),
+		"providers":      providers,
+		"cache": object{
+			"entries":     cache.GetEntries(),
+			"max_entries": cache.GetMaxEntries(),
+			"ttl_seconds": cache.GetTtl().AsDuration().Seconds(),
+			"hits":        cache.GetHits(),
+			"misses":      cache.GetMisses(),
+		},
+		"streams": object{
+			"running":             streams.GetRunning(),
+			"memory_used_bytes":   streams.GetMemoryUsed(),
+			"memory_budget_bytes": streams.GetMemoryBudget(),
+		},
+	}
+}
+
+// statusText is [statusJSON] for people.
+func statusText(address string, s *pb.StatusResponse) string {
+	var text strings.Builder
+	row := func(label, format string, args ...any) {
+		fmt.Fprintf(&text, "%-10s %s\n", label, fmt.Sprintf(format, args...))
+	}
+	row("serving", "%s", address)
+	if s == nil {
+		return text.String()
+	}
+	row("version", "%s", s.GetVersion())
+	row("uptime", "%s", s.GetUptime().AsDuration().Truncate(time.Second))
+	if s.GetHardwareAes() {
+		row("AES", "in hardware: the CPU has AES instructions")
+	} else {
+		row("AES", "in software: the CPU has no AES instructions")
+	}
+	for _, p := range s.GetProviders() {
+		row("provider", "%s (%s)", p.GetName(), p.GetType())
+	}
+	cache, streams := s.GetCache(), s.GetStreams()
+	row("cache", "%d of %d entries, ttl %s, %d hits, %d misses",
+		cache.GetEntries(), cache.GetMaxEntries(), cache.GetTtl().AsDuration(), cache.GetHits(), cache.GetMisses())
+	row("streams", "%d running, %d of %d MiB", streams.GetRunning(), streams.GetMemoryUsed()>>20, streams.GetMemoryBudget()>>20)
+	return text.String()
+}
