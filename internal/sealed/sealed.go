@@ -12,7 +12,6 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
 
@@ -96,12 +95,11 @@ func StreamKey(dataKey []byte) ([]byte, error) {
 
 // readMore appends the next n bytes to b, or as many as there are.
 func readMore(r io.Reader, b []byte, n int) ([]byte, error) {
-	more := make([]byte, n)
-	n, err := io.ReadFull(r, more)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = fault.StreamCorrupt.Errorf("the input ends after %d bytes, inside the head and before block 0: it is cut, or is no sealed file", len(b)+n)
+	more, err := io.ReadAll(io.LimitReader(r, int64(n)))
+	if err == nil && len(more) < n {
+		err = fault.StreamCorrupt.Errorf("the input ends after %d bytes, inside the head and before block 0: it is cut, or is no sealed file", len(b)+len(more))
 	}
-	return append(b, more[:n]...), err
+	return append(b, more...), err
 }
 
 func checksum(b []byte) uint32 { return crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)) }
