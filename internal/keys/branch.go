@@ -13,7 +13,7 @@ import (
 // A branch is what is known of a branch key besides its bytes.
 type branch struct {
 	wrapped providers.Wrapped
-	born    time.Time
+	retires time.Time
 }
 
 func branchRequest(key string) Request {
@@ -39,18 +39,20 @@ func (k *KMS) writer(ctx context.Context, key string) (cache.Result, *branch, er
 // stays if it is under that version, is young enough, and still opens.
 func (k *KMS) renew(ctx context.Context, key string) (cache.Value, error) {
 	req, fresh := branchRequest(key), random(envelope.BranchKeySize)
-	wrapped, ttl, err := k.wrapDirect(ctx, req, fresh)
+	wrapped, _, err := k.wrapDirect(ctx, req, fresh)
 	if err != nil {
+		fresh.Wipe()
 		return cache.Value{}, err
 	}
 	last, _ := k.branches.Load(key)
-	if old, ok := last.(*branch); ok && old.wrapped.Version == wrapped.Version && time.Since(old.born)+ttl < k.branchLifetime {
-		if plaintext, err := k.provider.Unwrap(ctx, key, old.wrapped.Ciphertext, req.AAD); err == nil {
+	if old, ok := last.(*branch); ok && old.wrapped.Version == wrapped.Version && time.Now().Before(old.retires) {
+		// Through the cache, so that what it wraps next opens without the KMS.
+		if opened, err := k.unwrapDirect(ctx, req, old.wrapped.Ciphertext); err == nil {
 			fresh.Wipe()
-			return cache.Value{Key: secret.New(plaintext), Note: old}, nil
+			return cache.Value{Key: opened.Plaintext, Note: old, MaxTTL: new(min(opened.TTL, time.Until(old.retires)))}, nil
 		}
 	}
-	b := &branch{wrapped: wrapped, born: time.Now()}
+	b := &branch{wrapped: wrapped, retires: time.Now().Add(k.branchLifetime)}
 	k.branches.Store(key, b)
 	return cache.Value{Key: fresh, Note: b, MaxTTL: &k.branchLifetime}, nil
 }
