@@ -90,7 +90,7 @@ type Lease struct {
 	// mu guards the rest, since the transport frees blocks on its own goroutine.
 	mu      sync.Mutex
 	held    int64 // bytes taken from the budget; 0 once closed
-	out     int   // blocks in use; all but one are borrowed
+	out     int   // blocks in use: its own, and at most one borrowed
 	message int64 // bytes held for messages larger than the window
 }
 
@@ -123,7 +123,7 @@ func (l *Lease) block(ctx context.Context, conn Conn) (*Block, error) {
 func (l *Lease) take() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.out > 0 && !l.borrow(ags1.StoredBlockSize) {
+	if l.out > 1 || l.out == 1 && !l.borrow(ags1.StoredBlockSize) {
 		return false
 	}
 	l.out++

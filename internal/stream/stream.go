@@ -10,7 +10,6 @@
 package stream
 
 import (
-	"errors"
 	"io"
 
 	"github.com/keyberg/keyberg/internal/ags1"
@@ -85,12 +84,18 @@ func (r Request) cipher(dataKey secret.Bytes) (*ags1.Cipher, error) {
 }
 
 // fill reads until buf is full or the input ends, and returns what it read.
+// io.ReadFull would make a short input look like a broken connection's
+// io.ErrUnexpectedEOF, and half a file could be sealed as if it were whole.
 func fill(r io.Reader, buf []byte) ([]byte, error) {
-	n, err := io.ReadFull(r, buf)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = nil
+	for n := 0; n < len(buf); {
+		more, err := r.Read(buf[n:])
+		if n += more; err == io.EOF {
+			return buf[:n], nil
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	return buf[:n], err
+	return buf, nil
 }
 
 func cut(block int64) error {
