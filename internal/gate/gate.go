@@ -58,7 +58,7 @@ func (g *Gate) Do(who Identity, access Access, facts Facts, work func(*Facts) er
 
 // Authorize decides without auditing. A denial tells nothing about the key.
 func (g *Gate) Authorize(who Identity, access Access) error {
-	if err := access.check(); err != nil {
+	if err := cmp.Or(access.check(), CheckUser(who.User)); err != nil {
 		return err
 	}
 	switch {

@@ -6,7 +6,6 @@
 package audit
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -66,9 +65,10 @@ type Log struct {
 	// batch is what the writer has taken from the queue and not yet written.
 	batch []byte
 
-	mu    sync.Mutex
-	queue []byte
-	err   error // why the last write failed
+	mu     sync.Mutex
+	queue  []byte
+	err    error // why the last write failed
+	closed bool
 }
 
 // New starts a log on out. The caller must close it.
@@ -87,7 +87,7 @@ func (l *Log) Record(line *Line) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.err != nil || len(l.queue) > maxQueue {
+	if l.closed || l.err != nil || len(l.queue) > maxQueue {
 		return fault.GateUnavailable.Errorf("the audit log cannot be written, so the daemon refuses requests; see the daemon's own log")
 	}
 	if len(l.queue) == 0 {
@@ -99,17 +99,18 @@ func (l *Log) Record(line *Line) error {
 
 // Close writes what is queued, and reports whether any line is lost.
 func (l *Log) Close() error {
+	// First, or a line could be queued behind the last write.
+	l.mu.Lock()
+	l.closed = true
+	l.mu.Unlock()
+
 	close(l.stop)
 	select {
 	case <-l.done:
+		return l.err
 	case <-time.After(5 * time.Second):
 		return errors.New("the audit log's last lines were not written in time")
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	err := l.err
-	l.err = cmp.Or(err, io.ErrClosedPipe)
-	return err
 }
 
 func (l *Log) signal() {
