@@ -39,11 +39,16 @@ type settingError struct {
 	err     error
 }
 
-func (e *settingError) Error() string { return e.setting + ": " + e.err.Error() }
+func (e *settingError) Error() string {
+	if e.setting == "" {
+		return e.err.Error()
+	}
+	return e.setting + ": " + e.err.Error()
+}
 
 // at ties err to a setting, unless it is nil or tied to one already.
 func at(setting string, err error) error {
-	if _, tied := errors.AsType[*settingError](err); err == nil || tied || setting == "" {
+	if _, tied := errors.AsType[*settingError](err); err == nil || tied {
 		return err
 	}
 	return &settingError{setting, err}
@@ -55,7 +60,7 @@ func decode(data []byte, dir string, c *Config) error {
 	if err := parser.Decode(&root); errors.Is(err, io.EOF) {
 		return errors.New("the file is empty")
 	} else if err != nil {
-		return err
+		return fmt.Errorf("%w; put a value in quotes if it holds punctuation, such as * or ${VAR}", err)
 	}
 	for err := parser.Decode(&extra); !errors.Is(err, io.EOF); err = parser.Decode(&extra) {
 		if err != nil || !isNull(extra.Content[0]) {
@@ -104,7 +109,9 @@ func (d *decoder) follow(node *yaml.Node) (*yaml.Node, error) {
 	return cmp.Or(node.Alias, node), nil
 }
 
-func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
+func isNull(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null"
+}
 
 // A pair is one entry of a mapping.
 type pair struct {
@@ -120,12 +127,18 @@ func (d *decoder) pairs(node *yaml.Node, parent string) ([]pair, error) {
 	var pairs []pair
 	seen := map[string]bool{}
 	for entry := range slices.Chunk(node.Content, 2) {
+		// In a slip such as {token:value} the name holds the secret, so cut it off.
 		name := entry[0].Value
+		if end := strings.IndexAny(name, ":= \t"); end >= 0 {
+			name = name[:end]
+		}
 		setting := strings.TrimPrefix(parent+"."+name, ".")
 		d.lines[setting] = entry[0].Line
 		switch {
 		case entry[0].ShortTag() == "!!merge":
 			return nil, at(setting, errors.New("merge keys are not supported; write the fields out"))
+		case entry[0].Kind != yaml.ScalarNode || name == "" || name != entry[0].Value:
+			return nil, at(setting, errors.New("expected a plain name, then a colon and a space, as in {name: value}"))
 		case seen[name]:
 			return nil, at(setting, errors.New("it is given twice"))
 		}
