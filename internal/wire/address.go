@@ -23,7 +23,8 @@ func ParseAddress(address string) (Address, error) {
 	path, isUnix := strings.CutPrefix(address, "unix:")
 	if isUnix || strings.Contains(address, "/") && !strings.Contains(address, "://") {
 		path = strings.TrimPrefix(path, "//")
-		if path == "" || path[0] == '@' {
+		// An abstract socket, which begins with @ or NUL, has no mode to guard it.
+		if path == "" || path[0] == '@' || strings.Contains(path, "\x00") {
 			return Address{}, fmt.Errorf("address %q names no socket file; write unix:///path/to/keyberg.sock", address)
 		}
 		return Address{Network: "unix", Name: path}, nil
