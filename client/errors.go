@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -64,7 +65,7 @@ func (c *Client) translate(ctx context.Context, err error) error {
 		return err
 	}
 	if ctx.Err() != nil {
-		return context.Cause(ctx)
+		return causeOf(ctx)
 	}
 	switch reported := reportedIn(s); {
 	case s.Code() == codes.DeadlineExceeded:
@@ -102,4 +103,27 @@ func reportedIn(s *status.Status) *Error {
 // invalid reports a request that cannot be sent as the daemon would have.
 func invalid(err error) error {
 	return &Error{Reason: string(fault.InvalidRequest), Message: err.Error()}
+}
+
+// causeOf returns why ctx has ended.
+func causeOf(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if looksLikeEnd(cause) {
+		return fmt.Errorf("%w: %s", ctx.Err(), cause.Error())
+	}
+	return cause
+}
+
+// ioFailure reports that the caller's own reader or writer has failed.
+func ioFailure(doing string, err error) error {
+	if looksLikeEnd(err) {
+		return errors.New(doing + ": " + err.Error())
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+// looksLikeEnd reports whether a reader's caller would take err for the end of
+// the data. Such an error from outside is passed on as text alone.
+func looksLikeEnd(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -148,6 +148,9 @@ func (c *Client) BatchUnwrapKeys(ctx context.Context, reqs []UnwrapRequest) ([]U
 			size += len(r.KeyID) + len(r.Wrapped) + len(r.AAD) + 16
 			batch.Requests, indexes = append(batch.Requests, r.proto()), append(indexes, next)
 		}
+		if len(indexes) == 0 {
+			break
+		}
 		resp, err := call(ctx, c, c.keys.BatchUnwrapKeys, &batch)
 		if err != nil {
 			return nil, err

@@ -99,24 +99,8 @@ func (r *rangeReader) open() error {
 		return err
 	}
 	r.served = make(chan struct{})
-	go serve(r.session, r.file.src, r.served)
+	go r.file.serve(r.session, r.served)
 	return nil
-}
-
-// serve sends the parts of src that the daemon asks for.
-func serve(s *session, src io.ReaderAt, done chan<- struct{}) {
-	defer close(done)
-	for {
-		select {
-		case need := <-s.needs:
-			sent, ok := s.feed(io.NewSectionReader(src, need.GetOffset(), need.GetLength()))
-			if ok && sent < need.GetLength() {
-				_ = s.stream.CloseSend() // the daemon will name the block that is cut
-			}
-		case <-s.ctx.Done():
-			return
-		}
-	}
 }
 
 // end finishes the session, which ended with err.

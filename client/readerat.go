@@ -1,6 +1,8 @@
 package client
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
 // pageSize is how much a ReaderAt keeps. It matches the daemon's blocks, for
@@ -27,6 +30,7 @@ type ReaderAt struct {
 
 	size atomic.Pointer[int64] // of the plaintext, once the daemon has vouched for it
 	page atomic.Pointer[page]
+	head atomic.Pointer[[]byte]
 }
 
 // A page is a part of the plaintext. Its data is nil if it was only touched.
@@ -110,8 +114,47 @@ func (r *ReaderAt) fetch(p []byte, offset int64) (n int, err error) {
 		// Go on to the trailer, without which nothing counts.
 		_, err = in.Read(make([]byte, 1))
 	}
-	if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is a failure
+	if err == io.EOF { // an error that wraps io.EOF is a failure
 		err = nil
 	}
 	return n, err
+}
+
+// serve sends the parts of the file that the daemon asks for.
+func (r *ReaderAt) serve(s *session, done chan<- struct{}) {
+	defer close(done)
+	for {
+		select {
+		case need := <-s.needs:
+			part, err := r.part(need)
+			if err != nil {
+				s.cancel(ioFailure("read the input", err))
+			} else if sent, ok := s.feed(part); ok && sent < need.GetLength() {
+				_ = s.stream.CloseSend() // the daemon will name the block that is cut
+			}
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// part returns the bytes that need names. Every call gets the same head, and
+// so the same data key: else a file replaced between two calls would read as a
+// mix of both, with every block authentic.
+func (r *ReaderAt) part(need *pb.Need) (io.Reader, error) {
+	if need.GetOffset() > 0 {
+		return io.NewSectionReader(r.src, need.GetOffset(), need.GetLength()), nil
+	}
+	if r.head.Load() == nil {
+		head := make([]byte, need.GetLength())
+		switch n, err := r.src.ReadAt(head, 0); {
+		case n == len(head):
+			r.head.CompareAndSwap(nil, &head)
+		case err == io.EOF: // an error that wraps io.EOF is a failure
+			return bytes.NewReader(head[:n]), nil
+		default:
+			return nil, cmp.Or(err, io.ErrNoProgress)
+		}
+	}
+	return bytes.NewReader(*r.head.Load()), nil
 }

@@ -119,7 +119,7 @@ func (s *session) note(resp response) error {
 		select {
 		case s.needs <- r.GetNeed():
 		case <-s.ctx.Done():
-			return context.Cause(s.ctx)
+			return causeOf(s.ctx)
 		}
 	}
 	return nil
@@ -127,6 +127,9 @@ func (s *session) note(resp response) error {
 
 // Read reads the call's output. It gives io.EOF only if that is whole.
 func (s *session) Read(p []byte) (int, error) {
+	if s.ctx.Err() != nil {
+		return 0, causeOf(s.ctx)
+	}
 	n, err := s.in.Read(p)
 	s.read += int64(n)
 	if !errors.Is(err, io.EOF) {
@@ -154,12 +157,11 @@ func (s *session) feed(src io.Reader) (sent int64, ok bool) {
 			break
 		}
 		sent += int64(n)
-		if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is a failure
+		if err == io.EOF { // an error that wraps io.EOF is a failure
 			return sent, true
 		}
 		if err != nil {
-			// Wrapped, or io.ErrUnexpectedEOF could pass for a mere short read.
-			s.cancel(fmt.Errorf("read the input: %w", err))
+			s.cancel(ioFailure("read the input", err))
 		}
 	}
 	return sent, false

@@ -56,8 +56,19 @@ func (w *Writer) drain(dst io.Writer) {
 	defer w.session.close()
 	c := newChunk()
 	defer c.Free()
-	// Hiding dst's ReadFrom makes the copy use this buffer, not a small one.
-	_, w.outErr = io.CopyBuffer(struct{ io.Writer }{dst}, w.session, c.buf[:])
+	_, w.outErr = io.CopyBuffer(output{dst}, w.session, c.buf[:])
+}
+
+// An output marks the destination's errors as such. It also hides its ReadFrom,
+// which would copy through a small buffer.
+type output struct{ dst io.Writer }
+
+func (o output) Write(p []byte) (int, error) {
+	n, err := o.dst.Write(p)
+	if err != nil {
+		err = ioFailure("write the output", err)
+	}
+	return n, err
 }
 
 // Write implements [io.Writer].
@@ -130,7 +141,7 @@ func (w *Writer) Close() error {
 
 var errFinished = fmt.Errorf("write after Close: %w", fs.ErrClosed)
 
-// Abort ends the stream unfinished, so that its output will not decrypt. It
+// Abort ends the stream unfinished, so that a sealed file will not decrypt. It
 // does nothing after Close, and so can be deferred.
 func (w *Writer) Abort() {
 	if w.err == nil {
