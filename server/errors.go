@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -44,6 +45,13 @@ func explain(err error) (code codes.Code, reason fault.Reason, message string) {
 		return codes.Internal, fault.Internal, "internal error; see the daemon's log"
 	}
 	return code, reason, strings.ToValidUTF8(err.Error(), "?")
+}
+
+// logInternal logs an error whose text [explain] keeps from the caller.
+func logInternal(logger *slog.Logger, method string, err error) {
+	if err != nil && fault.ReasonOf(err) == fault.Internal {
+		logger.Error("internal error", "method", method, "error", err)
+	}
 }
 
 func statusOf(err error) *status.Status {

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -54,11 +56,7 @@ func (s *Server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 func (s *Server) interceptStream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
 	action := actionOf(info.FullMethod)
 	if action == "" {
-		// A health watch never ends by itself, and must not hold up a drain.
-		ctx, cancel := context.WithCancel(ss.Context())
-		defer cancel()
-		defer context.AfterFunc(s.draining, cancel)()
-		return handler(srv, streamWithContext{ss, ctx})
+		return s.untilDrain(func() error { return handler(srv, ss) })
 	}
 	defer s.finish(info.FullMethod, &err)
 	ctx, err := s.begin(ss.Context(), action, nil)
@@ -66,6 +64,19 @@ func (s *Server) interceptStream(srv any, ss grpc.ServerStream, info *grpc.Strea
 		return err
 	}
 	return handler(srv, streamWithContext{ss, ctx})
+}
+
+// untilDrain runs a health watch or a reflection stream. Neither ends by itself,
+// and neither may hold up a drain. Ending the call is what stops the handler.
+func (s *Server) untilDrain(handle func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- handle() }()
+	select {
+	case err := <-done:
+		return err
+	case <-s.draining.Done():
+		return status.Error(codes.Unavailable, "the daemon is shutting down")
+	}
 }
 
 type streamWithContext struct {
@@ -96,9 +107,7 @@ func (s *Server) finish(method string, err *error) {
 	if *err == nil {
 		return
 	}
-	if fault.ReasonOf(*err) == fault.Internal {
-		s.logger.Error("internal error", "method", method, "error", *err)
-	}
+	logInternal(s.logger, method, *err)
 	*err = statusOf(*err).Err()
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"log/slog"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -14,6 +15,7 @@ import (
 type keyHandlers struct {
 	pb.UnimplementedKeyServiceServer
 	service *service.Service
+	logger  *slog.Logger
 }
 
 func (h keyHandlers) WrapKey(ctx context.Context, req *pb.WrapKeyRequest) (*pb.WrapKeyResponse, error) {
@@ -52,6 +54,7 @@ func (h keyHandlers) BatchUnwrapKeys(ctx context.Context, req *pb.BatchUnwrapKey
 	}
 	results := make([]*pb.UnwrapResult, len(items))
 	for i := range items {
+		logInternal(h.logger, pb.KeyService_BatchUnwrapKeys_FullMethodName, items[i].Err)
 		results[i] = unwrapResult(&items[i])
 	}
 	return &pb.BatchUnwrapKeysResponse{Results: results}, nil

@@ -80,6 +80,8 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.ForceServerCodecV2(wire.Codec()),
 		grpc.MaxRecvMsgSize(limits.Message),
 		grpc.MaxHeaderListSize(64<<10),
+		// Even Stop waits for a connection that has not yet said a word.
+		grpc.ConnectionTimeout(5*time.Second),
 		// A fixed window is what lets the memory budget know a stream's cost.
 		grpc.StaticStreamWindowSize(stream.Window),
 		grpc.StaticConnWindowSize(16<<20),
@@ -89,7 +91,7 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.NumStreamWorkers(uint32(16*runtime.GOMAXPROCS(0))),
 		grpc.WaitForHandlers(true),
 	)
-	pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service})
+	pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service, logger: s.logger})
 	pb.RegisterStreamServiceServer(g, streamHandlers{service: s.service})
 	pb.RegisterAdminServiceServer(g, adminHandlers{service: s.service})
 	for name := range g.GetServiceInfo() {

@@ -17,6 +17,8 @@ import (
 type socket struct {
 	net.Listener
 	lock *flock.Flock
+	path string
+	file fs.FileInfo
 }
 
 // listenUnix listens at path. It replaces the socket of a daemon that died, and
@@ -35,20 +37,26 @@ func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
 	if !locked {
 		return nil, inUse(path)
 	}
-	var listener net.Listener
+	s := &socket{lock: lock, path: path}
 	if err = removeStale(path); err == nil {
-		listener, err = bind(path, mode)
+		if err = s.bind(mode); err != nil {
+			err = fmt.Errorf("listen on %s: %w", path, err)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
-	return &socket{Listener: listener, lock: lock}, nil
+	return s, nil
 }
 
 // Close frees the path at once, so that the next daemon can start while this
 // one drains. The lock file stays: removing it would let two daemons lock two
 // different files.
 func (s *socket) Close() error {
+	// If the folder was cleaned meanwhile, the path may be another daemon's now.
+	if now, err := os.Lstat(s.path); err == nil && os.SameFile(now, s.file) {
+		_ = os.Remove(s.path) // the next daemon replaces one that stays
+	}
 	return errors.Join(s.Listener.Close(), s.lock.Unlock())
 }
 
@@ -77,28 +85,29 @@ func removeStale(path string) error {
 
 // bind is net.Listen with a chmod between bind and listen, so that nobody can
 // connect while the socket still has the umask's mode.
-func bind(path string, mode fs.FileMode) (net.Listener, error) {
+func (s *socket) bind(mode fs.FileMode) error {
 	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
-		return nil, fmt.Errorf("listen on %s: %w", path, err)
+		return err
 	}
 	syscall.CloseOnExec(fd)
-	file := os.NewFile(uintptr(fd), path)
+	file := os.NewFile(uintptr(fd), s.path)
 	defer file.Close()
 
-	if err = syscall.Bind(fd, &syscall.SockaddrUnix{Name: path}); err == nil {
-		if err = os.Chmod(path, mode); err == nil {
-			err = syscall.Listen(fd, 1<<15)
-		}
+	if err := syscall.Bind(fd, &syscall.SockaddrUnix{Name: s.path}); err != nil {
+		return err
 	}
-	if err != nil {
-		return nil, fmt.Errorf("listen on %s: %w", path, err)
+	if err := os.Chmod(s.path, mode); err != nil {
+		return err
 	}
-	listener, err := net.FileListener(file)
-	if unix, ok := listener.(*net.UnixListener); ok {
-		unix.SetUnlinkOnClose(true)
+	if s.file, err = os.Lstat(s.path); err != nil {
+		return err
 	}
-	return listener, err
+	if err := syscall.Listen(fd, 1<<15); err != nil {
+		return err
+	}
+	s.Listener, err = net.FileListener(file)
+	return err
 }
 
 func inUse(path string) error {

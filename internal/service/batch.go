@@ -36,6 +36,9 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 		s.Refuse(who, policy.Unwrap, err)
 		return err
 	}
+	if len(items) == 0 {
+		return s.Gate.Do(who, gate.Access{Action: policy.Unwrap, Keyless: true}, gate.Facts{}, func(*gate.Facts) error { return nil })
+	}
 	s.authorizeBatch(who, items)
 
 	var next atomic.Int64

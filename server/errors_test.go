@@ -1,0 +1,60 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/glob"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/service"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+	"github.com/keyberg/keyberg/providers"
+)
+
+// Package e2e has the other tests. These need faults that no real daemon has.
+
+func TestPanicGoesToTheLogAndNotToTheCaller(t *testing.T) {
+	var log strings.Builder
+	s := &Server{logger: slog.New(slog.NewTextHandler(&log, nil))}
+	err := func() (err error) {
+		defer s.finish("method", &err)
+		panic("inner detail")
+	}()
+	if status.Code(err) != codes.Internal || strings.Contains(err.Error(), "inner detail") || !strings.Contains(log.String(), "inner detail") {
+		t.Errorf("the caller gets %v, and the log %q", err, log.String())
+	}
+}
+
+type faultyProvider struct{ providers.Provider }
+
+func (faultyProvider) Unwrap(context.Context, string, []byte, []byte) ([]byte, error) {
+	return nil, errors.New("inner detail")
+}
+
+func TestInternalErrorInABatchGoesToTheLogAndNotToTheCaller(t *testing.T) {
+	c, err := cache.New(cache.Options{MaxEntries: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	router := keys.NewRouter([]keys.Route{{Match: glob.Compile("*"), KMS: keys.NewKMS("faulty", faultyProvider{}, c, 1)}})
+	var log strings.Builder
+	h := keyHandlers{service: &service.Service{Gate: &gate.Gate{}, Keys: router}, logger: slog.New(slog.NewTextHandler(&log, nil))}
+
+	ctx := context.WithValue(t.Context(), identityKey{}, gate.Identity{Caller: "uid:1"})
+	resp, err := h.BatchUnwrapKeys(ctx, &pb.BatchUnwrapKeysRequest{Requests: []*pb.UnwrapKeyRequest{{KeyId: "a", WrappedKey: []byte("x")}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := resp.GetResults()[0].GetError()
+	if got.GetReason() != "INTERNAL" || strings.Contains(got.GetMessage(), "inner detail") || !strings.Contains(log.String(), "inner detail") {
+		t.Errorf("the caller gets %v, and the log %q", got, log.String())
+	}
+}
