@@ -205,7 +205,8 @@ func TestKeyNeverPrintsItsPlaintext(t *testing.T) {
 			}
 			return a
 		}}
-		for _, value := range []any{key, &key, []client.UnwrapResult{{Key: key}}, map[string]client.Key{"k": key}} {
+		for _, value := range []any{key, &key, []client.UnwrapResult{{Key: key}}, map[string]client.Key{"k": key},
+			client.Raw{Key: key.Plaintext}, client.WrapRequest{Plaintext: key.Plaintext}} {
 			for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x", "%d"} {
 				fmt.Fprintf(&out, verb, value)
 			}

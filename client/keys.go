@@ -59,10 +59,15 @@ func (k Key) LogValue() slog.Value {
 // A WrapRequest asks for a key of the caller's to be wrapped.
 type WrapRequest struct {
 	KeyID     string
-	Plaintext []byte
+	Plaintext []byte `json:"-"`
 	// AAD is optional. It is not stored, and unwrapping needs the same bytes.
 	AAD  []byte
 	Mode Mode
+}
+
+// Format implements [fmt.Formatter], and does not show the key.
+func (r WrapRequest) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "key of %d bytes to wrap under %q", len(r.Plaintext), r.KeyID)
 }
 
 // WrapKey encrypts a data key under a master key.

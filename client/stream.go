@@ -38,11 +38,16 @@ func (s Sealed) headers() (*pb.EncryptHeader, *pb.DecryptHeader, error) {
 // Raw is Apache Iceberg's AES GCM Stream, under the caller's own key.
 type Raw struct {
 	// Key has 16, 24 or 32 bytes.
-	Key       []byte
+	Key       []byte `json:"-"`
 	AADPrefix []byte
 	// CiphertextLength is for decrypting. The format does not mark its end, so
 	// take this from a trusted place such as a manifest, never from storage.
 	CiphertextLength int64
+}
+
+// Format implements [fmt.Formatter], and does not show the key.
+func (r Raw) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "raw stream under a key of %d bytes", len(r.Key))
 }
 
 func (r Raw) headers() (*pb.EncryptHeader, *pb.DecryptHeader, error) {

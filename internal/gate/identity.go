@@ -4,11 +4,12 @@ import (
 	"strings"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/limits"
 )
 
 // Anonymous is the caller on a listener that cannot tell who calls.
-const Anonymous = "anonymous"
+const Anonymous = policy.Anonymous
 
 // An Identity says who asks.
 type Identity struct {
@@ -22,9 +23,8 @@ type Identity struct {
 
 // CheckUser refuses a user's name that a rule could mistake for a caller's.
 func CheckUser(user string) error {
-	kind, _, hasKind := strings.Cut(user, ":")
 	switch {
-	case user == Anonymous || hasKind && (kind == "uid" || kind == "cert" || kind == "jwt" || kind == "aws"):
+	case policy.SpellsCaller(user):
 		return fault.InvalidRequest.Errorf("user %s spells a caller; a user has a plain name", fault.Quote(user))
 	case !limits.Printable(user) || strings.TrimSpace(user) != user:
 		return fault.InvalidRequest.Errorf("user %s holds a control character or stray white space", fault.Quote(user))

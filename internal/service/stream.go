@@ -29,6 +29,11 @@ func (s *Service) Encrypt(ctx context.Context, who gate.Identity, req stream.Req
 // Decrypt decrypts all that conn reads, or the range that req names.
 func (s *Service) Decrypt(ctx context.Context, who gate.Identity, req stream.Request, conn stream.Conn) (stream.Totals, error) {
 	access := gate.Access{Action: policy.Decrypt, KeyID: req.KeyID, Keyless: req.Raw}
+	// The key is not known before the head is read, but a caller who may decrypt
+	// under none is not worth waiting for.
+	if err := s.Gate.Authorize(who, gate.Access{Action: policy.Decrypt, Keyless: true}); err != nil {
+		return stream.Totals{}, s.streamFailed(who, access, nil, err)
+	}
 	job, err := stream.NewDecryption(req, conn)
 	if err != nil {
 		return stream.Totals{}, s.streamFailed(who, access, nil, err)

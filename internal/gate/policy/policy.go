@@ -114,6 +114,15 @@ func (p *Policy) Check() error {
 	return nil
 }
 
+// Anonymous is the caller on a listener that cannot tell who calls.
+const Anonymous = "anonymous"
+
+// SpellsCaller reports whether name has the form of a caller's, not a user's.
+func SpellsCaller(name string) bool {
+	kind, _, hasKind := strings.Cut(name, ":")
+	return name == Anonymous || hasKind && (kind == "uid" || kind == "cert" || kind == "jwt" || kind == "aws")
+}
+
 // A Question asks about one action.
 type Question struct {
 	Caller string
@@ -127,12 +136,13 @@ type Question struct {
 // Allows reports whether some rule allows q. A caller who acts for a user has
 // that user's rights and not its own, except that a user never brings [Admin].
 func (p *Policy) Allows(q Question) bool {
-	name := q.User
-	if name == "" || q.Action == Admin {
-		name = q.Caller
+	named := func(p glob.Pattern) bool { return p.Match(q.User) }
+	if q.User == "" || q.Action == Admin {
+		// A pattern for users, such as "u*", must not let in every uid.
+		named = func(p glob.Pattern) bool { return p.Match(q.Caller) && (p.MatchesAll() || SpellsCaller(p.String())) }
 	}
 	return p.any(q.Action, func(r *Rule) bool {
-		return r.Effect != Deny && matches(r.Users, name) && (q.KeyID == "" || matches(r.Keys, q.KeyID))
+		return r.Effect != Deny && slices.ContainsFunc(r.Users, named) && (q.KeyID == "" || matches(r.Keys, q.KeyID))
 	})
 }
 

@@ -40,6 +40,15 @@ func TestRuleCheck(t *testing.T) {
 	}
 }
 
+func TestPatternForUsersAllowsNoCaller(t *testing.T) {
+	for pattern, want := range map[string]bool{"u*": false, "*5": false, "uid:*": true, "*": true} {
+		p := policy.Policy{Rules: []policy.Rule{{Users: []glob.Pattern{glob.Compile(pattern)}, Actions: []policy.Action{policy.Admin}}}}
+		if got := p.Allows(policy.Question{Caller: "uid:185", Action: policy.Admin}); got != want {
+			t.Errorf("%s: got %v", pattern, got)
+		}
+	}
+}
+
 func TestMayImpersonate(t *testing.T) {
 	p := policy.Policy{Impersonation: []policy.Impersonation{
 		{NewUser: "root", Allow: new(false)},
