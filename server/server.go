@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"net"
-	"runtime"
 	"sync"
 	"time"
 
@@ -88,7 +87,7 @@ func (s *Server) newGRPC() *grpc.Server {
 		grpc.ReadBufferSize(128<<10),
 		grpc.WriteBufferSize(128<<10),
 		// Workers keep their stacks, which a new goroutine must grow for each call.
-		grpc.NumStreamWorkers(uint32(16*runtime.GOMAXPROCS(0))),
+		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
 	)
 	pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service, logger: s.logger})

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -61,6 +62,11 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := untilSignal(ctx)
 	defer stop()
+
+	// Without this, a small heap is collected hundreds of times a second under
+	// load. It is never written to, and so takes no real memory.
+	ballast := make([]byte, 12<<20)
+	defer runtime.KeepAlive(ballast)
 
 	cfg, err := f.load(con)
 	if err != nil {
