@@ -15,7 +15,9 @@ import (
 // safe for concurrent use, and neither keeps nor changes the slices it is given.
 //
 // Every error matches one of this package's errors under errors.Is, unless ctx
-// ended first, and its text holds no key or credential.
+// ended first, and its text holds no key or credential. A provider neither
+// retries nor sets a deadline, since its caller does both. One that holds
+// connections or goroutines is also an io.Closer.
 type Provider interface {
 	// Wrap encrypts plaintext under the newest version of the named master
 	// key, bound to aad. It never creates a master key.
@@ -27,6 +29,33 @@ type Provider interface {
 
 	// List names the master keys, in any order.
 	List(ctx context.Context) ([]string, error)
+}
+
+// A Namer is a [Provider] whose keys can have several names.
+type Namer interface {
+	// Names returns every name by which this provider would reach the same
+	// master key as by key. For a key that does not exist it returns none, and
+	// no error.
+	Names(ctx context.Context, key string) ([]string, error)
+}
+
+// MaxBatch is the most items that a [Batcher] is given at once.
+const MaxBatch = 100
+
+// A Batcher is a [Provider] that can unwrap many keys in one call.
+type Batcher interface {
+	// UnwrapBatch returns what Unwrap would for each item, in order. It fails as
+	// a whole only where all of them would, for the same reason.
+	UnwrapBatch(ctx context.Context, key string, items []BatchItem) ([]BatchResult, error)
+}
+
+// A BatchItem is one wrapped key of a batch.
+type BatchItem struct{ Ciphertext, AAD []byte }
+
+// A BatchResult is one item's key, or its own error.
+type BatchResult struct {
+	Plaintext []byte
+	Err       error
 }
 
 // Wrapped is a data key as the KMS encrypted it.
