@@ -1,0 +1,139 @@
+// Package awskms provides master keys from AWS Key Management Service.
+//
+// A ciphertext is AWS's own CiphertextBlob. Wrap and Unwrap are one request
+// each, with no retry.
+package awskms
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kms"
+	"github.com/aws/aws-sdk-go-v2/service/kms/types"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/providers"
+)
+
+// Options says how to reach AWS KMS. Credentials come from the SDK's default
+// chain. No AWS_ENDPOINT_URL* variable moves KMS or STS, since one that is meant
+// for keyberg's callers would have keyberg call itself.
+type Options struct {
+	// Region holds the keys that are not named by an ARN. Empty means that of the
+	// environment or the profile.
+	Region string
+	// Endpoint is a URL that stands for KMS in every region. Empty means AWS's own.
+	Endpoint string
+	// RoleARN is a role to assume with the default chain's credentials.
+	RoleARN string
+	// ExternalID is what the role's trust policy asks for, if anything.
+	ExternalID string
+	// STSEndpoint is a URL that stands for STS. Empty means AWS's own.
+	STSEndpoint string
+}
+
+var roleARN = regexp.MustCompile(`^arn:` + partitionPattern + `:iam::\d{12}:role/[!-~]+$`)
+
+// New returns a provider that is also a [providers.Namer] and an io.Closer. It
+// checks opts, but neither looks for credentials nor calls AWS.
+func New(opts Options) (providers.Provider, error) {
+	switch {
+	case opts.Region != "" && !regionName.MatchString(opts.Region):
+		return nil, fmt.Errorf("region %s is malformed; expected a name such as eu-west-1", fault.Quote(opts.Region))
+	// An endpoint is not quoted, since it might hold a password.
+	case opts.Endpoint != "" && !plainURL(opts.Endpoint):
+		return nil, errors.New("endpoint must be a plain URL such as https://kms.eu-west-1.amazonaws.com")
+	case opts.STSEndpoint != "" && !plainURL(opts.STSEndpoint):
+		return nil, errors.New("sts_endpoint must be a plain URL such as https://sts.eu-west-1.amazonaws.com")
+	case opts.RoleARN != "" && !roleARN.MatchString(opts.RoleARN):
+		return nil, fmt.Errorf("role_arn %s is malformed; expected arn:aws:iam::ACCOUNT:role/NAME", fault.Quote(opts.RoleARN))
+	case opts.ExternalID != "" && opts.RoleARN == "":
+		return nil, errors.New("external_id needs a role_arn")
+	}
+	return &provider{opts: opts}, nil
+}
+
+func plainURL(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Hostname() != "" && !strings.ContainsAny(address, "@?#")
+}
+
+type provider struct {
+	opts Options
+
+	mu      sync.Mutex
+	current *session // nil until a call needs one
+}
+
+// AWS's limits, in bytes.
+const (
+	maxPlaintext  = 4096
+	maxCiphertext = 6144
+)
+
+func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) (providers.Wrapped, error) {
+	name, err := parseKey(key)
+	if err != nil {
+		return providers.Wrapped{}, err
+	}
+	if len(plaintext) == 0 || len(plaintext) > maxPlaintext {
+		return providers.Wrapped{}, fault.InvalidRequest.Errorf("AWS KMS wraps keys of 1 to %d bytes, not %d", maxPlaintext, len(plaintext))
+	}
+	reply, err := call(ctx, p, name.region, "Encrypt", (*kms.Client).Encrypt, &kms.EncryptInput{
+		KeyId:               &key,
+		Plaintext:           plaintext,
+		EncryptionContext:   encryptionContext(aad),
+		EncryptionAlgorithm: types.EncryptionAlgorithmSpecSymmetricDefault,
+	})
+	if err != nil {
+		return providers.Wrapped{}, err
+	}
+	if _, ok := name.resolve(reply.KeyId); !ok || len(reply.CiphertextBlob) == 0 || len(reply.CiphertextBlob) > maxCiphertext {
+		return providers.Wrapped{}, nonsense()
+	}
+	// AWS does not tell of a rotation, but the ARN changes when an alias moves.
+	return providers.Wrapped{Ciphertext: reply.CiphertextBlob, Version: aws.ToString(reply.KeyId)}, nil
+}
+
+func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byte) ([]byte, error) {
+	name, err := parseKey(key)
+	if err != nil {
+		return nil, err
+	}
+	if len(ciphertext) == 0 || len(ciphertext) > maxCiphertext {
+		return nil, fault.BadCiphertext.Errorf("a key wrapped by AWS KMS has 1 to %d bytes, not %d; check where it came from", maxCiphertext, len(ciphertext))
+	}
+	reply, err := call(ctx, p, name.region, "Decrypt", (*kms.Client).Decrypt, &kms.DecryptInput{
+		// Without it AWS would use whichever key the blob names, whatever the policy.
+		KeyId:               &key,
+		CiphertextBlob:      ciphertext,
+		EncryptionContext:   encryptionContext(aad),
+		EncryptionAlgorithm: types.EncryptionAlgorithmSpecSymmetricDefault,
+	})
+	if errors.Is(err, providers.ErrBadCiphertext) && name.alias != "" {
+		return nil, fmt.Errorf("%w; if the alias has moved to a new key, add the old one to the route as previous: [{provider: NAME, key: OLD_ARN}]", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := name.resolve(reply.KeyId); !ok || len(reply.Plaintext) == 0 {
+		clear(reply.Plaintext)
+		return nil, nonsense()
+	}
+	return reply.Plaintext, nil
+}
+
+// encryptionContext is a stored format: wrapped keys open under no other.
+func encryptionContext(aad []byte) map[string]string {
+	if len(aad) == 0 {
+		return nil
+	}
+	return map[string]string{"keyberg-aad": base64.StdEncoding.EncodeToString(aad)}
+}

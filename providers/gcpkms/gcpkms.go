@@ -1,0 +1,247 @@
+// Package gcpkms provides master keys from Google Cloud KMS.
+//
+// A ciphertext is Google's own. Wrap and Unwrap are one request each, with no
+// retry, and with checksums both ways.
+package gcpkms
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	kms "cloud.google.com/go/kms/apiv1"
+	"cloud.google.com/go/kms/apiv1/kmspb"
+	"google.golang.org/api/iterator"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/providers"
+)
+
+// Options says how to reach Cloud KMS.
+type Options struct {
+	// Endpoint is a host and port. Empty means cloudkms.googleapis.com:443.
+	Endpoint string
+	// CredentialsFile is read for each login. Empty means Application Default
+	// Credentials.
+	CredentialsFile string
+	// Insecure does without TLS and credentials. Endpoint must then be loopback.
+	Insecure bool
+	// KeyRings are those that List walks, each projects/P/locations/L/keyRings/R.
+	KeyRings []string
+}
+
+// New returns a provider that is also an io.Closer. It checks opts, but neither
+// looks for credentials nor calls Google.
+func New(opts Options) (providers.Provider, error) {
+	opts.Endpoint = cmp.Or(opts.Endpoint, "cloudkms.googleapis.com:443")
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	if opts.Insecure {
+		return newProvider(opts, insecure.NewCredentials(), nil)
+	}
+	return newProvider(opts, credentials.NewTLS(nil), &login{file: opts.CredentialsFile})
+}
+
+func (o Options) check() error {
+	host, port, _ := net.SplitHostPort(o.Endpoint)
+	_, err := strconv.ParseUint(port, 10, 16)
+	switch {
+	// The endpoint is not quoted, since it might hold a password.
+	case err != nil || host == "" || strings.ContainsAny(host, "/@?#% "):
+		return errors.New("endpoint must be a host and port such as cloudkms.googleapis.com:443")
+	case o.Insecure && host != "localhost" && !net.ParseIP(host).IsLoopback():
+		return errors.New("insecure sends keys in the clear, so it needs a loopback endpoint such as 127.0.0.1:9010")
+	case o.Insecure && o.CredentialsFile != "":
+		return errors.New("insecure sends no credentials; remove it or credentials_file")
+	}
+	for _, ring := range o.KeyRings {
+		if !ringName.MatchString(ring) {
+			return fmt.Errorf("key ring %s is malformed; expected projects/PROJECT_ID/locations/LOCATION/keyRings/RING", fault.Quote(ring))
+		}
+	}
+	return nil
+}
+
+// quiet overrides GOOGLE_SDK_GO_LOGGING_LEVEL, under which the SDK prints keys and tokens.
+var quiet = slog.New(slog.DiscardHandler)
+
+type provider struct {
+	client   *kms.KeyManagementClient
+	login    *login // nil if insecure
+	endpoint string
+	rings    []string
+}
+
+func newProvider(opts Options, transport credentials.TransportCredentials, login *login) (providers.Provider, error) {
+	// gRPC's default waits up to two minutes to notice that an outage is over.
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 2*time.Second
+	// Left to dial for itself, the SDK would look for credentials and connect at once.
+	conn, err := grpc.NewClient("passthrough:///"+opts.Endpoint,
+		grpc.WithTransportCredentials(transport),
+		grpc.WithDisableRetry(),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kms.NewKeyManagementClient(context.Background(), option.WithGRPCConn(conn), option.WithLogger(quiet))
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	*client.CallOptions = kms.KeyManagementCallOptions{} // no retries or deadlines
+	return &provider{client: client, login: login, endpoint: opts.Endpoint, rings: slices.Compact(slices.Sorted(slices.Values(opts.KeyRings)))}, nil
+}
+
+func (p *provider) Close() error { return p.client.Close() }
+
+func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) (providers.Wrapped, error) {
+	if err := checkKey(key); err != nil {
+		return providers.Wrapped{}, err
+	}
+	var reply *kmspb.EncryptResponse
+	err := p.call(ctx, toEncrypt, func(ctx context.Context) (err error) {
+		reply, err = p.client.Encrypt(ctx, &kmspb.EncryptRequest{
+			Name:                              key,
+			Plaintext:                         plaintext,
+			PlaintextCrc32C:                   checksum(plaintext),
+			AdditionalAuthenticatedData:       aad,
+			AdditionalAuthenticatedDataCrc32C: checksum(aad),
+		})
+		return err
+	})
+	if err != nil {
+		return providers.Wrapped{}, err
+	}
+	version, ok := versionOf(key, reply.GetName())
+	if !ok || len(reply.GetCiphertext()) == 0 {
+		return providers.Wrapped{}, p.nonsense()
+	}
+	verified := reply.GetVerifiedPlaintextCrc32C() && (len(aad) == 0 || reply.GetVerifiedAdditionalAuthenticatedDataCrc32C())
+	if !verified || !intact(reply.GetCiphertext(), reply.GetCiphertextCrc32C()) {
+		return providers.Wrapped{}, damagedInTransit()
+	}
+	return providers.Wrapped{Ciphertext: reply.GetCiphertext(), Version: version}, nil
+}
+
+// maxCiphertext is well past what Cloud KMS makes of its largest plaintext, 64 KiB.
+const maxCiphertext = 128 << 10
+
+func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byte) ([]byte, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	if len(ciphertext) == 0 || len(ciphertext) > maxCiphertext {
+		return nil, badCiphertext()
+	}
+	var reply *kmspb.DecryptResponse
+	err := p.call(ctx, toDecrypt, func(ctx context.Context) (err error) {
+		reply, err = p.client.Decrypt(ctx, &kmspb.DecryptRequest{
+			Name:                              key,
+			Ciphertext:                        ciphertext,
+			CiphertextCrc32C:                  checksum(ciphertext),
+			AdditionalAuthenticatedData:       aad,
+			AdditionalAuthenticatedDataCrc32C: checksum(aad),
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.GetPlaintext()) == 0 {
+		return nil, p.nonsense()
+	}
+	if !intact(reply.GetPlaintext(), reply.GetPlaintextCrc32C()) {
+		clear(reply.GetPlaintext())
+		return nil, damagedInTransit()
+	}
+	return reply.GetPlaintext(), nil
+}
+
+// List names the symmetric encryption keys of the configured key rings.
+func (p *provider) List(ctx context.Context) ([]string, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, ring := range p.rings {
+		var keys []*kmspb.CryptoKey
+		err := p.call(ctx, toList, func(ctx context.Context) error {
+			pages := p.client.ListCryptoKeys(ctx, &kmspb.ListCryptoKeysRequest{Parent: ring})
+			for {
+				key, err := pages.Next()
+				if errors.Is(err, iterator.Done) {
+					return nil
+				}
+				if err != nil {
+					return err
+				}
+				keys = append(keys, key)
+			}
+		})
+		if err != nil {
+			return nil, fmt.Errorf("cannot list %s: %w", ring, err)
+		}
+		for _, key := range keys {
+			if !keyName.MatchString(key.GetName()) {
+				return nil, p.nonsense()
+			}
+			if key.GetPurpose() == kmspb.CryptoKey_ENCRYPT_DECRYPT {
+				names = append(names, key.GetName())
+			}
+		}
+	}
+	return names, nil
+}
+
+// call runs request with a token, and turns its error into one of package
+// providers. The request needs the IAM permission.
+func (p *provider) call(ctx context.Context, permission string, request func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	current := &token{}
+	if p.login != nil {
+		var err error
+		if current, err = p.login.token(ctx); err != nil {
+			return err
+		}
+	}
+	err := request(current.attach(ctx))
+	switch {
+	case err == nil:
+		current.accepted.Store(true)
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case rejectsToken(err):
+		current.rejected.Store(true)
+		return rejected(current.accepted.Load())
+	}
+	return p.translate(err, permission)
+}
+
+func checksum(data []byte) *wrapperspb.Int64Value {
+	return wrapperspb.Int64(int64(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))))
+}
+
+func intact(data []byte, sum *wrapperspb.Int64Value) bool {
+	return sum != nil && sum.GetValue() == checksum(data).GetValue()
+}
