@@ -1,0 +1,103 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// A File appends to whichever file has its path, so the log can be rotated by
+// moving or deleting it. It is not safe for concurrent use.
+type File struct {
+	path string
+	file *os.File
+	info fs.FileInfo
+}
+
+// CheckFile refuses a path that cannot be an audit log. It changes nothing.
+func CheckFile(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		_, err = os.Stat(filepath.Dir(path))
+	case err == nil && info.IsDir():
+		err = fmt.Errorf("%s is a folder", path)
+	case err == nil && info.Mode().IsRegular():
+		err = checkContent(path)
+	}
+	if err != nil {
+		return fmt.Errorf("open the audit log: %w", err)
+	}
+	return nil
+}
+
+// checkContent keeps a slip in the config from appending to, say, the keyring.
+func checkContent(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil // a log may be writable and not readable
+	}
+	defer file.Close()
+	const start = `{"time":`
+	head := make([]byte, len(start))
+	if n, _ := file.Read(head); !strings.HasPrefix(start, string(head[:n])) {
+		return fmt.Errorf("%s holds something else; name another file", path)
+	}
+	return nil
+}
+
+// OpenFile opens the audit log at path, and makes it if need be.
+func OpenFile(path string) (*File, error) {
+	if err := CheckFile(path); err != nil {
+		return nil, err
+	}
+	f := &File{path: path}
+	if err := f.open(); err != nil {
+		return nil, err
+	}
+	f.endTornLine()
+	return f, nil
+}
+
+func (f *File) open() error {
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return fmt.Errorf("open the audit log: %w", err)
+	}
+	if f.file != nil {
+		_ = f.file.Close() // all its writes have been answered
+	}
+	f.file = file
+	f.info, err = file.Stat()
+	return err
+}
+
+// endTornLine keeps a line that a crash cut short from spoiling the next one.
+func (f *File) endTornLine() {
+	if !f.info.Mode().IsRegular() || f.info.Size() == 0 {
+		return
+	}
+	if file, err := os.Open(f.path); err == nil {
+		defer file.Close()
+		last := []byte{'\n'}
+		if _, _ = file.ReadAt(last, f.info.Size()-1); last[0] != '\n' {
+			_, _ = f.file.WriteString("\n") // if this fails, so will the next line
+		}
+	}
+}
+
+// Write implements [io.Writer].
+func (f *File) Write(p []byte) (int, error) {
+	if info, err := os.Stat(f.path); err != nil || !os.SameFile(info, f.info) {
+		if err := f.open(); err != nil {
+			return 0, err
+		}
+	}
+	return f.file.Write(p)
+}
+
+// Close implements [io.Closer].
+func (f *File) Close() error { return f.file.Close() }
