@@ -2,15 +2,19 @@
 // wait for a KMS.
 //
 // Start with [New] and [Cache.Get]. Concurrent misses on one key share one
-// load. Using an entry does not extend its life, so the TTL bounds how long a
-// revoked key keeps working. A key is wiped when it expires, is evicted or is
-// purged; callers only ever get copies.
+// load, and a key that is used late in its life is loaded again in the
+// background. Using an entry does not extend its life, so the TTL bounds how
+// long a revoked key keeps working. A key is wiped when it expires, is evicted
+// or is purged; callers only ever get copies.
+//
+// What a failed load does depends on its error, in the terms of package
+// providers. An outage leaves the entry in place. A refusal of the master key
+// drops all its entries, and any other failure drops that entry alone.
 package cache
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
+	"errors"
 	"sync"
 	"time"
 
@@ -25,26 +29,8 @@ type Options struct {
 	TTL time.Duration
 	// MaxEntries must be positive. The least recently used entry goes first.
 	MaxEntries int
-}
-
-// An ID is everything that decides whether a wrapped key opens.
-type ID struct {
-	Provider, Key string
-	AAD, Wrapped  []byte
-}
-
-// digest stands for an ID, so that an entry's size does not depend on it.
-type digest [sha256.Size]byte
-
-func (id ID) digest() digest {
-	b := make([]byte, 0, 512)
-	b = appendField(appendField(b, id.Provider), id.Key)
-	b = appendField(appendField(b, id.AAD), id.Wrapped)
-	return sha256.Sum256(b)
-}
-
-func appendField[T string | []byte](b []byte, field T) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
+	// StaleFor is how long past its TTL an entry serves while loads end in an outage.
+	StaleFor time.Duration
 }
 
 // A Value is what a load found.
@@ -53,8 +39,8 @@ type Value struct {
 	Key secret.Bytes
 	// Note is kept beside the key and shared with every caller. It is no secret.
 	Note any
-	// MaxTTL, if set, shortens the entry's life.
-	MaxTTL *time.Duration
+	// NotAfter, if set, ends the entry's life before the TTL would.
+	NotAfter time.Time
 }
 
 // A Result is one caller's answer.
@@ -62,7 +48,7 @@ type Result struct {
 	// Key is the caller's own copy.
 	Key  secret.Bytes
 	Note any
-	// TTL is how much longer the entry lives.
+	// TTL is how much longer the entry lives, and zero for a stale one.
 	TTL time.Duration
 	// Hit is false if the caller waited for a load, its own or another's.
 	Hit bool
@@ -80,31 +66,26 @@ type Stats struct {
 
 // A Cache is safe for concurrent use.
 type Cache struct {
-	// mu guards everything here and in the entries. Keys are copied and wiped
-	// under it, so that no caller ever sees one half wiped.
+	// mu guards everything here and in the entries, groups and flights. Keys are
+	// copied and wiped under it, so that no caller ever sees one half wiped.
 	mu      sync.Mutex
 	stats   Stats
 	entries *simplelru.LRU[digest, *entry]
-	flights map[digest]*flight
-	purges  int
-}
-
-type entry struct {
-	value   Value
-	expires time.Time
-	reaper  *time.Timer
+	// failures has its own bound, so that bad requests never evict a key.
+	failures *simplelru.LRU[digest, failure]
+	groups   map[masterKey]*group
 }
 
 // New returns an empty cache.
 func New(opts Options) (*Cache, error) {
-	entries, err := simplelru.NewLRU(opts.MaxEntries, func(_ digest, e *entry) {
-		e.reaper.Stop()
-		e.value.Key.Wipe()
-	})
-	if err != nil {
+	c := &Cache{stats: Stats{Options: opts}, groups: map[masterKey]*group{}}
+	var entriesErr, failuresErr error
+	c.entries, entriesErr = simplelru.NewLRU(opts.MaxEntries, c.evicted)
+	c.failures, failuresErr = simplelru.NewLRU[digest, failure](maxFailures, nil)
+	if err := errors.Join(entriesErr, failuresErr); err != nil {
 		return nil, err
 	}
-	return &Cache{stats: Stats{Options: opts}, entries: entries, flights: map[digest]*flight{}}, nil
+	return c, nil
 }
 
 // Get returns the key for id, and calls load if nobody has it or is getting
@@ -113,37 +94,65 @@ func New(opts Options) (*Cache, error) {
 func (c *Cache) Get(ctx context.Context, id ID, load Loader) (Result, error) {
 	d := id.digest()
 	c.mu.Lock()
-	if e, ok := c.entries.Get(d); ok && time.Now().Before(e.expires) {
-		defer c.mu.Unlock()
-		c.stats.Hits++
-		return e.result(true), nil
+	defer c.mu.Unlock()
+	if result, ok := c.hit(ctx, id, d, load); ok {
+		return result, nil
 	}
 	c.stats.Misses++
-	f := c.join(ctx, d, load)
-	c.mu.Unlock()
-	return c.await(ctx, f)
+	if err := c.recentFailure(d); err != nil {
+		return Result{}, err
+	}
+	result, err := c.await(ctx, c.start(ctx, id, d, load))
+	if e, ok := c.entries.Peek(d); ok && isOutage(err) && c.usable(e) {
+		return e.result(false), nil
+	}
+	return result, err
+}
+
+// TryGet is [Cache.Get] for a caller who will not wait. It calls load only to
+// refresh an entry that it found.
+func (c *Cache) TryGet(ctx context.Context, id ID, load Loader) (Result, bool) {
+	d := id.digest()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hit(ctx, id, d, load)
 }
 
 // Fill keeps the key that wrap has a KMS wrap, and returns how long it will.
-// It takes a function so that it can tell if a purge came in between.
-func (c *Cache) Fill(wrap func() (ID, Value, error)) (time.Duration, error) {
-	c.mu.Lock()
-	purges := c.purges
-	c.mu.Unlock()
-
-	id, value, err := wrap()
-	if err != nil {
-		return 0, err
-	}
-	defer value.Key.Wipe()
-	d := id.digest()
-
+// The ID lacks Wrapped, which wrap returns. Fill takes a function so that it
+// can tell if a purge came in between, and can act on a refusal as Get does.
+func (c *Cache) Fill(id ID, wrap func() (wrapped []byte, _ Value, _ error)) (time.Duration, error) {
+	attempt := id.digest()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.purges != purges {
-		return 0, nil
+	if err := c.recentFailure(attempt); err != nil {
+		return 0, err
 	}
-	return c.store(d, value).remaining(), nil
+	g := c.hold(id)
+	defer c.release(g)
+
+	var value Value
+	var err error
+	c.unlocked(func() { id.Wrapped, value, err = wrap() })
+	defer value.Key.Wipe()
+	switch {
+	case refusesKey(err):
+		c.remember(id, attempt, err)
+		c.drop(g.key)
+	case err == nil && !g.dropped:
+		return c.store(g, id.digest(), value).remaining(), nil
+	}
+	return 0, err
+}
+
+// Heed acts on the error of a call that did not go through the cache, and drops
+// all entries of id's master key if that is refused.
+func (c *Cache) Heed(id ID, err error) {
+	if refusesKey(err) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.drop(id.masterKey())
+	}
 }
 
 // Forget drops one entry. A load that is under way will not bring it back.
@@ -152,19 +161,56 @@ func (c *Cache) Forget(id ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.entries.Remove(d)
-	delete(c.flights, d)
+	if g := c.groups[id.masterKey()]; g != nil {
+		delete(g.flights, d)
+	}
 }
 
 // Purge drops every entry and returns how many there were. Loads that are
 // under way still answer their callers, but leave nothing behind.
 func (c *Cache) Purge() int {
+	return c.purge(func(masterKey) bool { return true })
+}
+
+// PurgeProvider is [Cache.Purge] for the entries of one provider.
+func (c *Cache) PurgeProvider(provider string) int {
+	return c.purge(func(k masterKey) bool { return k.provider == provider })
+}
+
+func (c *Cache) purge(matches func(masterKey) bool) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := c.entries.Len()
-	c.entries.Purge()
-	clear(c.flights)
-	c.purges++
-	return n
+	before := c.entries.Len()
+	for key := range c.groups {
+		if matches(key) {
+			c.drop(key)
+		}
+	}
+	c.failures.Purge()
+	return before - c.entries.Len()
+}
+
+// Configure changes the options. A shorter TTL or StaleFor holds for the
+// entries that are there too, and a longer TTL only for new ones.
+func (c *Cache) Configure(opts Options) error {
+	if opts.MaxEntries <= 0 {
+		return errors.New("a cache needs room for at least one entry")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if opts == c.stats.Options {
+		return nil
+	}
+	c.stats.Options = opts
+	c.entries.Resize(opts.MaxEntries)
+	for _, e := range c.entries.Values() {
+		if limit := e.loaded.Add(opts.TTL); limit.Before(e.expires) {
+			e.expires = limit
+			e.planRefresh()
+		}
+		e.reaper.Reset(time.Until(c.end(e)))
+	}
+	return nil
 }
 
 // Stats returns the cache's state.
@@ -176,34 +222,9 @@ func (c *Cache) Stats() Stats {
 	return stats
 }
 
-// store keeps a copy of value, and returns an entry that holds value itself.
-func (c *Cache) store(d digest, value Value) *entry {
-	// Adding over an existing entry would skip its wiping.
-	c.entries.Remove(d)
-	ttl := c.stats.TTL
-	if value.MaxTTL != nil {
-		ttl = min(ttl, *value.MaxTTL)
-	}
-	expires := time.Now().Add(ttl)
-	if ttl > 0 {
-		kept := &entry{value: Value{Key: value.Key.Clone(), Note: value.Note}, expires: expires}
-		kept.reaper = time.AfterFunc(ttl, func() { c.reap(d, kept) })
-		c.entries.Add(d, kept)
-	}
-	return &entry{value: value, expires: expires}
-}
-
-// reap wipes an expired entry, unless another has taken its place meanwhile.
-func (c *Cache) reap(d digest, expired *entry) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e, _ := c.entries.Peek(d); e == expired {
-		c.entries.Remove(d)
-	}
-}
-
-func (e *entry) remaining() time.Duration { return max(time.Until(e.expires), 0) }
-
-func (e *entry) result(hit bool) Result {
-	return Result{Key: e.value.Key.Clone(), Note: e.value.Note, TTL: e.remaining(), Hit: hit}
+// unlocked runs work without c.mu, which the caller holds.
+func (c *Cache) unlocked(work func()) {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	work()
 }

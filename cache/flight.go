@@ -1,58 +1,79 @@
 package cache
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A flight is one load and the callers who wait for it. It holds its own copy
 // of the key, since the cache's may be evicted before they wake. That is also
 // why this is not x/sync's singleflight, which could not wipe that copy.
 type flight struct {
-	done chan struct{}
+	began time.Time
+	done  chan struct{}
 	// users counts the waiters and the load. The last to leave wipes the key.
 	users int
 	found *entry
 	err   error
 }
 
-// join returns the flight for d, and starts it if need be. c.mu must be held.
-func (c *Cache) join(ctx context.Context, d digest, load Loader) *flight {
-	f := c.flights[d]
-	if f == nil {
-		f = &flight{done: make(chan struct{}), users: 1}
-		c.flights[d] = f
-		go c.fly(context.WithoutCancel(ctx), d, f, load)
+// start returns the flight for id, and starts it if need be.
+func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) *flight {
+	g := c.hold(id)
+	if f := g.flights[d]; f != nil {
+		c.release(g)
+		return f
 	}
-	f.users++
+	f := &flight{began: time.Now(), done: make(chan struct{}), users: 1}
+	g.flights[d] = f
+	go func() {
+		value, err := load(context.WithoutCancel(ctx))
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		f.found, f.err = &entry{value: value}, err
+		c.land(g, id, d, f)
+		c.release(g)
+		close(f.done)
+		f.leave()
+	}()
 	return f
 }
 
-func (c *Cache) fly(ctx context.Context, d digest, f *flight, load Loader) {
-	value, err := load(ctx)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f.found, f.err = &entry{value: value}, err
+// land applies what a flight found.
+func (c *Cache) land(g *group, id ID, d digest, f *flight) {
 	// A purge disowns the flight: what the KMS said before it is not kept.
-	if c.flights[d] == f {
-		delete(c.flights, d)
-		if err == nil {
-			f.found = c.store(d, value)
+	if g.flights[d] == f && !g.dropped {
+		delete(g.flights, d)
+		if f.err == nil {
+			f.found = c.store(g, d, f.found.value)
+		} else {
+			c.remember(id, d, f.err)
 		}
 	}
-	close(f.done)
-	f.leave()
+	switch e, cached := c.entries.Peek(d); {
+	case refusesKey(f.err):
+		c.drop(g.key)
+	case f.err == nil || !cached:
+	case isOutage(f.err):
+		e.outageAt = time.Now()
+		e.planRefresh()
+	case !isBusy(f.err):
+		c.entries.Remove(d)
+	}
 }
 
-func (c *Cache) await(ctx context.Context, f *flight) (Result, error) {
-	var err error
-	select {
-	case <-f.done:
-		err = f.err
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// await waits for f, without the lock meanwhile.
+func (c *Cache) await(ctx context.Context, f *flight) (result Result, err error) {
+	f.users++
 	defer f.leave()
+	c.unlocked(func() {
+		select {
+		case <-f.done:
+			err = f.err
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	})
 	if err != nil {
 		return Result{}, err
 	}

@@ -24,7 +24,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/keyberg/keyberg/internal/paths"
 	"github.com/keyberg/keyberg/internal/wire"
@@ -49,6 +48,23 @@ type Config struct {
 	// Wait is how long a call keeps trying while no daemon answers. Zero means
 	// 30 seconds, and a negative value that it tries once.
 	Wait time.Duration
+	// TLS says how to trust the daemon, and how to be known to it.
+	TLS TLS
+	// TokenFile holds a bearer token.
+	TokenFile string
+}
+
+// TLS names PEM files. The zero value trusts what the system does.
+type TLS struct {
+	CAFile, CertFile, KeyFile string
+	// ServerName is the name in the daemon's certificate. Empty means the address's host.
+	ServerName string
+}
+
+// UsesTLS reports whether a client with this config would speak TLS.
+func (c Config) UsesTLS() bool {
+	address, err := findDaemon(c.Address)
+	return err == nil && !address.IsUnix() && (!address.IsLoopback() || c.TLS != TLS{} || c.TokenFile != "")
 }
 
 // A Client is safe for concurrent use. One is enough for a process.
@@ -131,12 +147,7 @@ func (c *Client) Close() error { return c.link.Close() }
 
 // outgoing adds the client's metadata to ctx.
 func (c *Client) outgoing(ctx context.Context) context.Context {
-	for _, field := range [][2]string{{wire.UserKey, c.config.User}, {wire.SourceKey, c.config.Source}} {
-		if key, value := field[0], field[1]; value != "" {
-			ctx = metadata.AppendToOutgoingContext(ctx, wire.MetadataName(key, value), value)
-		}
-	}
-	return ctx
+	return wire.AppendMetadata(wire.AppendMetadata(ctx, wire.UserKey, c.config.User), wire.SourceKey, c.config.Source)
 }
 
 // retry runs attempt until a daemon has answered it, or the wait is over.

@@ -51,12 +51,15 @@ type Error struct {
 	Message string
 	// RetryAfter is the daemon's advice on when to ask again. Zero means none.
 	RetryAfter time.Duration
+	// Metadata refines the reason: "scope" is "version" if only one version of
+	// a master key is disabled.
+	Metadata map[string]string
 }
 
 func (e *Error) Error() string { return e.Message + " (" + e.Reason + ")" }
 
 // Unwrap returns the error of this package that stands for the reason.
-func (e *Error) Unwrap() error { return fault.Reason(e.Reason) }
+func (e *Error) Unwrap() error { return fault.From(e.Reason, e.Metadata) }
 
 // translate turns gRPC's error into this package's.
 func (c *Client) translate(ctx context.Context, err error) error {
@@ -91,7 +94,7 @@ func reportedIn(s *status.Status) *Error {
 		switch d := detail.(type) {
 		case *errdetails.ErrorInfo:
 			if d.GetDomain() == fault.Domain {
-				e.Reason = d.GetReason()
+				e.Reason, e.Metadata = d.GetReason(), d.GetMetadata()
 			}
 		case *errdetails.RetryInfo:
 			e.RetryAfter = d.GetRetryDelay().AsDuration()

@@ -172,7 +172,8 @@ func (c *Client) BatchUnwrapKeys(ctx context.Context, reqs []UnwrapRequest) ([]U
 
 func (r UnwrapRequest) result(result *pb.UnwrapResult) UnwrapResult {
 	if result.GetKey() == nil {
-		return UnwrapResult{Err: &Error{Reason: result.GetError().GetReason(), Message: result.GetError().GetMessage()}}
+		e := result.GetError()
+		return UnwrapResult{Err: &Error{Reason: e.GetReason(), Message: e.GetMessage(), Metadata: e.GetMetadata()}}
 	}
 	return UnwrapResult{Key: r.key(result.GetKey())}
 }

@@ -39,6 +39,12 @@ type Namer interface {
 	Names(ctx context.Context, key string) ([]string, error)
 }
 
+// A Local is a [Provider] inside this process, which is cheap to ask.
+type Local interface {
+	// Version returns the Version that Wrap would now give.
+	Version(ctx context.Context, key string) (string, error)
+}
+
 // MaxBatch is the most items that a [Batcher] is given at once.
 const MaxBatch = 100
 
@@ -80,7 +86,7 @@ var (
 	ErrKeyDisabled error = fault.KeyDisabled
 	// ErrVersionDisabled is an ErrKeyDisabled that holds only for the version
 	// that one ciphertext needs.
-	ErrVersionDisabled = fault.KeyDisabled.Errorf("the key version is retired")
+	ErrVersionDisabled = fault.ErrVersionDisabled
 	// ErrDenied means that the KMS refused the daemon's own credentials.
 	ErrDenied error = fault.ProviderDenied
 	// ErrUnavailable means that the KMS is down, throttles or makes no sense.

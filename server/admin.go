@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/keyberg/keyberg/internal/service"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
@@ -11,17 +13,18 @@ import (
 
 type adminHandlers struct {
 	pb.UnimplementedAdminServiceServer
-	service *service.Service
+	service func() *service.Service
 }
 
 func (h adminHandlers) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
-	s, err := h.service.Status(who(ctx))
+	s, err := h.service().Status(ctx, who(ctx))
 	if err != nil {
 		return nil, err
 	}
 	resp := &pb.StatusResponse{
 		Version:     s.Version,
 		Uptime:      durationpb.New(s.Uptime),
+		ConfigError: strings.ToValidUTF8(s.ConfigError, "?"),
 		HardwareAes: s.HardwareAES,
 		Cache: &pb.CacheStatus{
 			Entries:    int64(s.Cache.Entries),
@@ -33,13 +36,22 @@ func (h adminHandlers) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.Sta
 		Streams: &pb.StreamStatus{Running: s.Streams.Running, MemoryUsed: s.Streams.Used, MemoryBudget: s.Streams.Size},
 	}
 	for _, p := range s.Providers {
-		resp.Providers = append(resp.Providers, &pb.ProviderStatus{Name: p.Name, Type: p.Type})
+		resp.Providers = append(resp.Providers, providerStatus(p))
 	}
 	return resp, nil
 }
 
+func providerStatus(p service.Provider) *pb.ProviderStatus {
+	s := p.Guard.Status()
+	status := &pb.ProviderStatus{Name: p.Name, Type: p.Type, State: string(s.State), Calls: s.Calls}
+	if s.LastError != "" {
+		status.LastError, status.LastErrorTime = strings.ToValidUTF8(s.LastError, "?"), timestamppb.New(s.LastErrorAt)
+	}
+	return status
+}
+
 func (h adminHandlers) Purge(ctx context.Context, _ *pb.PurgeRequest) (*pb.PurgeResponse, error) {
-	entries, err := h.service.Purge(who(ctx))
+	entries, err := h.service().Purge(ctx, who(ctx))
 	if err != nil {
 		return nil, err
 	}

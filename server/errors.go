@@ -56,7 +56,7 @@ func logInternal(logger *slog.Logger, method string, err error) {
 
 func statusOf(err error) *status.Status {
 	code, reason, message := explain(err)
-	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Domain: fault.Domain, Reason: string(reason)}}
+	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Domain: fault.Domain, Reason: string(reason), Metadata: fault.Metadata(err)}}
 	if code == codes.Unavailable || code == codes.ResourceExhausted {
 		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(retryDelay)})
 	}

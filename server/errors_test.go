@@ -13,6 +13,7 @@ import (
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/glob"
+	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/service"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
@@ -44,9 +45,11 @@ func TestInternalErrorInABatchGoesToTheLogAndNotToTheCaller(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	router := keys.NewRouter([]keys.Route{{Match: glob.Compile("*"), KMS: keys.NewKMS("faulty", faultyProvider{}, c, 1)}})
+	kms := &keys.KMS{Provider: faultyProvider{}, Cache: c, Guard: guard.New(guard.Options{}, slog.New(slog.DiscardHandler))}
+	router := keys.NewRouter([]keys.Route{{Match: glob.Compile("*"), Target: keys.Target{Backend: kms}}})
+	svc := &service.Service{Gate: &gate.Gate{}, Keys: router}
 	var log strings.Builder
-	h := keyHandlers{service: &service.Service{Gate: &gate.Gate{}, Keys: router}, logger: slog.New(slog.NewTextHandler(&log, nil))}
+	h := keyHandlers{service: func() *service.Service { return svc }, logger: slog.New(slog.NewTextHandler(&log, nil))}
 
 	ctx := context.WithValue(t.Context(), identityKey{}, gate.Identity{Caller: "uid:1"})
 	resp, err := h.BatchUnwrapKeys(ctx, &pb.BatchUnwrapKeysRequest{Requests: []*pb.UnwrapKeyRequest{{KeyId: "a", WrappedKey: []byte("x")}}})

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/metadata"
@@ -47,6 +49,7 @@ func identify(ctx context.Context) (gate.Identity, error) {
 }
 
 func readMetadata(md metadata.MD, identity *gate.Identity) error {
+	var hops string
 	for name, values := range md {
 		var field *string
 		switch strings.TrimSuffix(name, wire.BinarySuffix) {
@@ -56,6 +59,8 @@ func readMetadata(md metadata.MD, identity *gate.Identity) error {
 			field = &identity.Source
 		case wire.RequestIDKey:
 			field = &identity.RequestID
+		case wire.HopsKey:
+			field = &hops
 		default:
 			if strings.HasPrefix(name, wire.MetadataPrefix) {
 				return fault.InvalidRequest.Errorf("this daemon does not know the metadata %s; leave it out, or upgrade the daemon", fault.Quote(name))
@@ -70,6 +75,10 @@ func readMetadata(md metadata.MD, identity *gate.Identity) error {
 			return err
 		}
 		*field = values[0]
+	}
+	n, err := strconv.ParseUint(cmp.Or(hops, "0"), 10, 8)
+	if identity.Hops = int(n); err != nil {
+		return fault.InvalidRequest.Errorf("the metadata %s is no small number", wire.HopsKey)
 	}
 	return gate.CheckUser(identity.User)
 }

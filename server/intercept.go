@@ -93,7 +93,7 @@ func (s *Server) begin(ctx context.Context, action policy.Action, req proto.Mess
 		err = checkKnown(req.ProtoReflect())
 	}
 	if err != nil {
-		s.service.Refuse(identity, action, err)
+		s.service().Refuse(identity, action, err)
 		return nil, err
 	}
 	return context.WithValue(ctx, identityKey{}, identity), nil

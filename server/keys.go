@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/service"
@@ -14,14 +15,14 @@ import (
 
 type keyHandlers struct {
 	pb.UnimplementedKeyServiceServer
-	service *service.Service
+	service func() *service.Service
 	logger  *slog.Logger
 }
 
 func (h keyHandlers) WrapKey(ctx context.Context, req *pb.WrapKeyRequest) (*pb.WrapKeyResponse, error) {
 	plaintext := secret.New(req.GetPlaintextKey())
 	defer plaintext.Wipe()
-	key, err := h.service.Wrap(ctx, who(ctx), wrapRequest(req), plaintext)
+	key, err := h.service().Wrap(ctx, who(ctx), wrapRequest(req), plaintext)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func (h keyHandlers) WrapKey(ctx context.Context, req *pb.WrapKeyRequest) (*pb.W
 }
 
 func (h keyHandlers) UnwrapKey(ctx context.Context, req *pb.UnwrapKeyRequest) (*pb.UnwrapKeyResponse, error) {
-	key, err := h.service.Unwrap(ctx, who(ctx), unwrapRequest(req), req.GetWrappedKey())
+	key, err := h.service().Unwrap(ctx, who(ctx), unwrapRequest(req), req.GetWrappedKey())
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +38,7 @@ func (h keyHandlers) UnwrapKey(ctx context.Context, req *pb.UnwrapKeyRequest) (*
 }
 
 func (h keyHandlers) GenerateKey(ctx context.Context, req *pb.GenerateKeyRequest) (*pb.GenerateKeyResponse, error) {
-	key, err := h.service.Generate(ctx, who(ctx), wrapRequest(req), int(req.GetLength()))
+	key, err := h.service().Generate(ctx, who(ctx), wrapRequest(req), int(req.GetLength()))
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +50,7 @@ func (h keyHandlers) BatchUnwrapKeys(ctx context.Context, req *pb.BatchUnwrapKey
 	for i, r := range req.GetRequests() {
 		items[i] = service.Item{Request: unwrapRequest(r), Wrapped: r.GetWrappedKey()}
 	}
-	if err := h.service.UnwrapBatch(ctx, who(ctx), items); err != nil {
+	if err := h.service().UnwrapBatch(ctx, who(ctx), items); err != nil {
 		return nil, err
 	}
 	results := make([]*pb.UnwrapResult, len(items))
@@ -61,7 +62,7 @@ func (h keyHandlers) BatchUnwrapKeys(ctx context.Context, req *pb.BatchUnwrapKey
 }
 
 func (h keyHandlers) RewrapKey(ctx context.Context, req *pb.RewrapKeyRequest) (*pb.RewrapKeyResponse, error) {
-	key, err := h.service.Rewrap(ctx, who(ctx), wrapRequest(req), req.GetWrappedKey(), req.GetNewKeyId())
+	key, err := h.service().Rewrap(ctx, who(ctx), wrapRequest(req), req.GetWrappedKey(), req.GetNewKeyId())
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func (h keyHandlers) RewrapKey(ctx context.Context, req *pb.RewrapKeyRequest) (*
 }
 
 func (h keyHandlers) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.ListKeysResponse, error) {
-	page, err := h.service.List(ctx, who(ctx), int(req.GetPageSize()), req.GetPageToken())
+	page, err := h.service().List(ctx, who(ctx), int(req.GetPageSize()), req.GetPageToken())
 	if err != nil {
 		return nil, err
 	}
@@ -115,5 +116,6 @@ func unwrapResult(item *service.Item) *pb.UnwrapResult {
 		return &pb.UnwrapResult{Result: &pb.UnwrapResult_Key{Key: unwrapResponse(item.Key)}}
 	}
 	code, reason, message := explain(item.Err)
-	return &pb.UnwrapResult{Result: &pb.UnwrapResult_Error{Error: &pb.Error{Code: int32(code), Reason: string(reason), Message: message}}}
+	failure := &pb.Error{Code: int32(code), Reason: string(reason), Message: message, Metadata: fault.Metadata(item.Err)}
+	return &pb.UnwrapResult{Result: &pb.UnwrapResult_Error{Error: failure}}
 }

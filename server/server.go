@@ -29,7 +29,7 @@ import (
 
 // A Server serves on its listeners until it is told to drain.
 type Server struct {
-	service   *service.Service
+	service   func() *service.Service
 	logger    *slog.Logger
 	health    *health.Server
 	endpoints []endpoint
@@ -43,8 +43,9 @@ type endpoint struct {
 	grpc     *grpc.Server
 }
 
-// New opens all the listeners, or none. The caller must then call Serve.
-func New(listeners []config.Listener, svc *service.Service, logger *slog.Logger) (*Server, error) {
+// New opens all the listeners, or none. Each call goes to the service that svc
+// returns at that moment. The caller must then call Serve.
+func New(listeners []config.Listener, svc func() *service.Service, logger *slog.Logger) (*Server, error) {
 	s := &Server{service: svc, logger: logger, health: health.NewServer()}
 	var open []net.Listener
 	for _, l := range listeners {

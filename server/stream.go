@@ -18,18 +18,18 @@ import (
 
 type streamHandlers struct {
 	pb.UnimplementedStreamServiceServer
-	service *service.Service
+	service func() *service.Service
 }
 
 func (h streamHandlers) Encrypt(ss pb.StreamService_EncryptServer) error {
 	ctx, first := ss.Context(), &pb.EncryptRequest{}
 	req, err := readHeader(ss, first, func() header { return first.GetHeader() })
 	if err != nil {
-		h.service.Refuse(who(ctx), policy.Encrypt, err)
+		h.service().Refuse(who(ctx), policy.Encrypt, err)
 		return err
 	}
 	defer req.Key.Wipe()
-	totals, err := h.service.Encrypt(ctx, who(ctx), req, newConn(ss, &pb.EncryptRequest{}))
+	totals, err := h.service().Encrypt(ctx, who(ctx), req, newConn(ss, &pb.EncryptRequest{}))
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (h streamHandlers) Decrypt(ss pb.StreamService_DecryptServer) error {
 	ctx, first := ss.Context(), &pb.DecryptRequest{}
 	req, err := readHeader(ss, first, func() header { return first.GetHeader() })
 	if err != nil {
-		h.service.Refuse(who(ctx), policy.Decrypt, err)
+		h.service().Refuse(who(ctx), policy.Decrypt, err)
 		return err
 	}
 	defer req.Key.Wipe()
@@ -50,7 +50,7 @@ func (h streamHandlers) Decrypt(ss pb.StreamService_DecryptServer) error {
 			req.Range.Length = r.GetLength()
 		}
 	}
-	totals, err := h.service.Decrypt(ctx, who(ctx), req, newConn(ss, &pb.DecryptRequest{}))
+	totals, err := h.service().Decrypt(ctx, who(ctx), req, newConn(ss, &pb.DecryptRequest{}))
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
+	"log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -35,6 +38,7 @@ func serveCommand(con console, argv0 string) *cobra.Command {
 		Long: `Run the daemon. With neither --config nor --keyring it serves the default keyring,
 and makes that with the key "default" if it is missing.
 
+SIGHUP or a change of the file reloads the config.
 SIGTERM or SIGINT lets running calls finish. A second signal ends them.`,
 		Example: `  keyberg serve
   keyberg serve --listen unix:///run/keyberg/keyberg.sock --keyring keyring.json
@@ -68,12 +72,21 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	ballast := make([]byte, 12<<20)
 	defer runtime.KeepAlive(ballast)
 
+	// With GODEBUG=http2debug=2, libraries print whole frames, keys and all, there.
+	log.SetOutput(io.Discard)
+	reload := make(chan os.Signal, 1)
+	if f.config != "" {
+		signal.Notify(reload, syscall.SIGHUP)
+		defer signal.Stop(reload)
+	}
+
 	cfg, err := f.load(con)
 	if err != nil {
 		return err
 	}
 	logger := slog.New(slog.NewTextHandler(con.stderr, nil))
-	d, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: con.stdout})
+	hostname, _ := os.Hostname()
+	d, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: con.stdout, Source: cmp.Or(os.Getenv("KEYBERG_SOURCE"), hostname), Reload: reload})
 	if err != nil {
 		return err
 	}

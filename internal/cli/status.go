@@ -49,7 +49,11 @@ func statusJSON(address string, s *pb.StatusResponse) any {
 	}
 	providers := []object{}
 	for _, p := range s.GetProviders() {
-		providers = append(providers, object{"name": p.GetName(), "type": p.GetType()})
+		provider := object{"name": p.GetName(), "type": p.GetType(), "state": p.GetState(), "calls": p.GetCalls()}
+		if p.GetLastError() != "" {
+			provider["last_error"], provider["last_error_time"] = p.GetLastError(), p.GetLastErrorTime().AsTime()
+		}
+		providers = append(providers, provider)
 	}
 	cache, streams := s.GetCache(), s.GetStreams()
 	return object{
@@ -58,6 +62,7 @@ func statusJSON(address string, s *pb.StatusResponse) any {
 		"version":        s.GetVersion(),
 		"uptime_seconds": s.GetUptime().GetSeconds(),
 		"hardware_aes":   s.GetHardwareAes(),
+		"config_error":   s.GetConfigError(),
 		"providers":      providers,
 		"cache": object{
 			"entries":     cache.GetEntries(),
@@ -92,7 +97,13 @@ func statusText(address string, s *pb.StatusResponse) string {
 		row("AES", "in software: the CPU has no AES instructions")
 	}
 	for _, p := range s.GetProviders() {
-		row("provider", "%s (%s)", p.GetName(), p.GetType())
+		row("provider", "%s (%s): %s, %d calls", p.GetName(), p.GetType(), p.GetState(), p.GetCalls())
+		if p.GetLastError() != "" {
+			row("", "last error at %s: %s", p.GetLastErrorTime().AsTime().Format(time.RFC3339), p.GetLastError())
+		}
+	}
+	if s.GetConfigError() != "" {
+		row("config", "%s", s.GetConfigError())
 	}
 	cache, streams := s.GetCache(), s.GetStreams()
 	row("cache", "%d of %d entries, ttl %s, %d hits, %d misses",

@@ -7,7 +7,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/limits"
 	"github.com/keyberg/keyberg/internal/paths"
+	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/internal/text"
 	"github.com/keyberg/keyberg/internal/wire"
@@ -38,6 +38,9 @@ type Config struct {
 	Policy *policy.Policy `yaml:"policy"`
 	// DrainTimeout is how long running calls may go on after SIGTERM.
 	DrainTimeout time.Duration `yaml:"drain_timeout"`
+
+	// File is where the config came from. Its path is empty if from nowhere.
+	File File
 }
 
 // New returns a config with every default, and no listener or provider yet.
@@ -57,21 +60,42 @@ func Local(address wire.Address, keyring string) (*Config, error) {
 	return c, errors.Join(c.Listen[0].Check(), c.Check())
 }
 
-// Load reads a config file. Relative paths in it start from its folder.
-func Load(path string) (*Config, error) {
+// A File is a config file as it was at one moment.
+type File struct {
+	Path string
+	Text secret.Bytes
+}
+
+// Read reads a config file without parsing it.
+func Read(path string) (File, error) {
 	data, err := text.ReadFile(path, maxFileSize)
 	if err != nil {
-		return nil, fmt.Errorf("read the config: %w", err)
+		return File{}, fmt.Errorf("read the config: %w", err)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
+	return File{Path: path, Text: secret.New(data)}, nil
+}
+
+// Parse returns the file's config. Relative paths in it start from its folder.
+func (f File) Parse() (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(f.Path))
 	if err != nil {
 		return nil, err
 	}
 	c := New()
-	if err := decode(data, dir, c); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if err := decode(f.Text.Reveal(), dir, c); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
+	c.File = f
 	return c, nil
+}
+
+// Load reads and parses a config file.
+func Load(path string) (*Config, error) {
+	f, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return f.Parse()
 }
 
 // Check fills in what was left out, and checks what ties the sections together.
@@ -94,8 +118,13 @@ func (c *Config) Check() error {
 		}
 	}
 	for i, route := range c.Keys {
-		if _, ok := c.Providers[route.Provider]; !ok {
-			return at(fmt.Sprintf("keys[%d].provider", i), unknown("provider", route.Provider, sortedKeys(c.Providers)))
+		if err := c.checkProvider(route.Provider); err != nil {
+			return at(fmt.Sprintf("keys[%d].provider", i), err)
+		}
+		for j, previous := range route.Previous {
+			if err := c.checkProvider(previous.Provider); err != nil {
+				return at(fmt.Sprintf("keys[%d].previous[%d].provider", i, j), err)
+			}
 		}
 		if i > 0 && c.Keys[i-1].Match.MatchesAll() {
 			return at(fmt.Sprintf("keys[%d]", i), errors.New(`no key gets here, since the first match wins; put the route for "*" last`))
@@ -104,38 +133,9 @@ func (c *Config) Check() error {
 	return nil
 }
 
-// A Listener is an address to serve on.
-type Listener struct {
-	Address wire.Address `yaml:"address"`
-	// Mode is a socket file's permissions. Zero means 0600.
-	Mode FileMode `yaml:"mode"`
-	// Insecure admits anonymous callers on a loopback address.
-	Insecure bool `yaml:"insecure"`
-}
-
-// Permissions returns the mode of the listener's socket file.
-func (l *Listener) Permissions() fs.FileMode {
-	if l.Mode == 0 {
-		return 0o600
-	}
-	return fs.FileMode(l.Mode)
-}
-
-// Check refuses a listener that would expose more than it says.
-func (l *Listener) Check() error {
-	switch {
-	case l.Address.Name == "":
-		return errors.New("address is missing")
-	case l.Address.IsUnix() && l.Insecure:
-		return errors.New("insecure is for loopback TCP; a Unix socket knows its callers")
-	case l.Address.IsUnix():
-		return l.Address.CheckLength()
-	case l.Mode != 0:
-		return errors.New("mode is for Unix sockets")
-	case !l.Address.IsLoopback():
-		return fmt.Errorf("%s would carry keys over the network in the clear; use a Unix socket or a loopback address", l.Address)
-	case !l.Insecure:
-		return fmt.Errorf("any user of this host could call %s; use a Unix socket, or mark it insecure: true in a config file", l.Address)
+func (c *Config) checkProvider(name string) error {
+	if _, ok := c.Providers[name]; !ok {
+		return unknown("provider", name, sortedKeys(c.Providers))
 	}
 	return nil
 }
@@ -146,19 +146,35 @@ type Route struct {
 	Provider string       `yaml:"provider"`
 	// Key is the provider's name for the key. Empty means the key id itself.
 	Key string `yaml:"key"`
-	// Wrap is the mode of requests that name none. Empty means direct.
+	// Wrap is the mode of requests that name none. Empty means direct, or as
+	// a hub's route says.
 	Wrap keys.Mode `yaml:"wrap"`
+	// Previous are tried for unwrapping only, so that a move strands nothing.
+	Previous []Previous `yaml:"previous"`
 }
 
 // Check refuses an incomplete route.
 func (r *Route) Check() error {
-	switch {
-	case r.Match.String() == "":
+	if r.Match.String() == "" {
 		return errors.New(`match is missing; write match: "*" for all keys`)
-	case r.Provider == "":
+	}
+	return (&Previous{Provider: r.Provider, Key: r.Key}).Check()
+}
+
+// Previous is where a route's key used to be.
+type Previous struct {
+	Provider string `yaml:"provider"`
+	// Key is the provider's name for the key. Empty means the key id itself.
+	Key string `yaml:"key"`
+}
+
+// Check refuses an incomplete entry.
+func (p *Previous) Check() error {
+	switch {
+	case p.Provider == "":
 		return errors.New("provider is missing")
-	case r.Key != "":
-		return limits.CheckKeyID(r.Key)
+	case p.Key != "":
+		return limits.CheckKeyID(p.Key)
 	}
 	return nil
 }
@@ -168,6 +184,8 @@ type Cache struct {
 	// TTL of zero turns caching off.
 	TTL        time.Duration `yaml:"ttl"`
 	MaxEntries int           `yaml:"max_entries"`
+	// StaleFor is how long past its TTL a key serves during an outage.
+	StaleFor time.Duration `yaml:"stale_for"`
 	// BranchLifetime is how long one branch key wraps.
 	BranchLifetime time.Duration `yaml:"branch_lifetime"`
 }

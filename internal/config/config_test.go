@@ -98,7 +98,7 @@ var refusals = map[string]struct{ text, want string }{
 	"unknown mode":              {minimal + "keys: [{wrap: both}]", `line 2: keys[0].wrap: "both" is no way`},
 	"field of another type":     {"providers:\n  k: {type: keyring, mount: x}", "line 2: providers.k.mount: unknown field"},
 	"missing type":              {"providers:\n  k: {path: x}", "line 2: providers.k: type is missing"},
-	"vault without a token":     {"providers:\n  v: {type: vault, address: x}", "line 2: providers.v: give either"},
+	"vault without a token":     {"providers:\n  v: {type: vault, address: x}", "line 2: providers.v: give exactly one"},
 	"no provider":               {"# none\ncache: {}", "line 2: there is no provider"},
 	"two providers, no routes":  {"providers: {a: &k {type: keyring, path: x}, b: *k}", "line 1: there are several providers"},
 	"route that nothing gets":   {minimal + "keys:\n- {match: '*', provider: local}\n- {match: a, provider: local}", "line 4: keys[1]: no key gets here"},
@@ -220,8 +220,12 @@ func TestLoad(t *testing.T) {
 		"of exactly the limit": text + strings.Repeat("#", 1<<20-len(text)),
 	} {
 		t.Run("file "+name+" reads as a clean one", func(t *testing.T) {
-			if got, err := load(t, saved); err != nil || !reflect.DeepEqual(got, clean) {
-				t.Errorf("got %+v, %v", got, err)
+			got, err := load(t, saved)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got.File, clean.File = (File{}), (File{}); !reflect.DeepEqual(got, clean) {
+				t.Errorf("got %+v", got)
 			}
 		})
 	}
@@ -241,7 +245,7 @@ func TestLoad(t *testing.T) {
 
 func TestLocalServesOnlyOnASocket(t *testing.T) {
 	c, err := Local(wire.Address{Network: "unix", Name: "k.sock"}, "ring.json")
-	want(t, []any{c.Keys, c.Providers["local"].Path, err}, "[[{* local  }] ring.json <nil>]")
+	want(t, []any{c.Keys, c.Providers["local"].Path, err}, "[[{* local   []}] ring.json <nil>]")
 	if _, err := Local(wire.Address{Network: "tcp", Name: "127.0.0.1:1"}, "ring.json"); err == nil {
 		t.Error("a TCP address passed")
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/keyberg/keyberg/internal/glob"
 	"github.com/keyberg/keyberg/internal/wire"
 )
 
@@ -234,6 +235,9 @@ func (d *decoder) scalar(node *yaml.Node, v reflect.Value) error {
 	}
 	if isNull(node) || text == "" {
 		return errors.New("it has no value; give one, or remove it")
+	}
+	if v.Type() == reflect.TypeFor[glob.Pattern]() && node.ShortTag() == "!!int" {
+		return fmt.Errorf(`%s is a bare number; write "uid:%[1]s" for that caller, or put a name in quotes`, text)
 	}
 	switch target := v.Addr().Interface().(type) {
 	case *wire.Address:

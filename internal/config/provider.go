@@ -2,27 +2,83 @@ package config
 
 import (
 	"errors"
+	"reflect"
+	"time"
 
 	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/wire"
 )
 
 // The types of provider.
 const (
-	Keyring = "keyring"
-	Vault   = "vault"
+	Keyring  = "keyring"
+	Vault    = "vault"
+	AWSKMS   = "awskms"
+	GCPKMS   = "gcpkms"
+	Upstream = "upstream"
 )
 
-// A Provider configures one KMS. A field's "for" tag lists the types that take it.
+// A Provider configures one KMS or hub. A field's "for" tag lists the types that
+// take it. The provider's own package says what a field left out means.
 type Provider struct {
-	Type string `yaml:"type" types:"keyring vault"`
+	Type string `yaml:"type" types:"keyring vault awskms gcpkms upstream"`
+
+	Timeout     time.Duration `yaml:"timeout" for:"vault awskms gcpkms upstream"`
+	MaxInFlight int           `yaml:"max_in_flight" for:"vault awskms gcpkms upstream"`
+	Rate        int           `yaml:"rate" for:"vault awskms gcpkms upstream"`
 
 	Path Path `yaml:"path" for:"keyring"`
 
-	Address string `yaml:"address" for:"vault"`
-	// Mount is "transit" if left out.
-	Mount     string       `yaml:"mount" for:"vault"`
-	Token     secret.Bytes `yaml:"token" for:"vault"`
-	TokenFile Path         `yaml:"token_file" for:"vault"`
+	TokenFile Path `yaml:"token_file" for:"vault upstream"`
+
+	Address    string       `yaml:"address" for:"vault"`
+	Mount      string       `yaml:"mount" for:"vault"`
+	Namespace  string       `yaml:"namespace" for:"vault"`
+	CAFile     Path         `yaml:"ca_file" for:"vault"`
+	Token      secret.Bytes `yaml:"token" for:"vault"`
+	AppRole    *AppRole     `yaml:"approle" for:"vault"`
+	Kubernetes *Kubernetes  `yaml:"kubernetes" for:"vault"`
+
+	Endpoint string `yaml:"endpoint" for:"awskms gcpkms"`
+
+	Region      string `yaml:"region" for:"awskms"`
+	RoleARN     string `yaml:"role_arn" for:"awskms"`
+	ExternalID  string `yaml:"external_id" for:"awskms"`
+	STSEndpoint string `yaml:"sts_endpoint" for:"awskms"`
+
+	CredentialsFile Path     `yaml:"credentials_file" for:"gcpkms"`
+	Insecure        bool     `yaml:"insecure" for:"gcpkms"`
+	KeyRings        []string `yaml:"key_rings" for:"gcpkms"`
+
+	HubAddress wire.Address `yaml:"address" for:"upstream"`
+	// Addresses are a hub's replicas. Check fills them in from HubAddress.
+	Addresses []wire.Address `yaml:"addresses" for:"upstream"`
+	TLS       ClientTLS      `yaml:"tls" for:"upstream"`
+	// Rebalance is about how long a sidecar stays with one replica.
+	Rebalance time.Duration `yaml:"rebalance" for:"upstream"`
+}
+
+// AppRole is Vault's login of that name.
+type AppRole struct {
+	RoleID       string       `yaml:"role_id"`
+	SecretID     secret.Bytes `yaml:"secret_id"`
+	SecretIDFile Path         `yaml:"secret_id_file"`
+	Mount        string       `yaml:"mount"`
+}
+
+// Kubernetes is Vault's login by a service account's token.
+type Kubernetes struct {
+	Role      string `yaml:"role"`
+	TokenFile Path   `yaml:"token_file"`
+	Mount     string `yaml:"mount"`
+}
+
+// ClientTLS says how to trust a hub, and how to be known to it.
+type ClientTLS struct {
+	CAFile     Path   `yaml:"ca_file"`
+	CertFile   Path   `yaml:"cert_file"`
+	KeyFile    Path   `yaml:"key_file"`
+	ServerName string `yaml:"server_name"`
 }
 
 // Check refuses an incomplete provider.
@@ -32,8 +88,39 @@ func (p *Provider) Check() error {
 		return errors.New("path is missing; name the keyring file")
 	case p.Type == Vault && p.Address == "":
 		return errors.New("address is missing; write it as https://vault:8200")
-	case p.Type == Vault && (p.Token.Len() == 0) == (p.TokenFile == ""):
-		return errors.New("give either token_file or token")
+	case p.Type == Vault && count(p.Token.Len() > 0, p.TokenFile != "", p.AppRole != nil, p.Kubernetes != nil) != 1:
+		return errors.New("give exactly one of token_file, token, approle and kubernetes")
+	case p.Type == Upstream && count(p.HubAddress.Name != "", len(p.Addresses) > 0) != 1:
+		return errors.New("give either address, as in keyberg-hub:7443, or a list of addresses")
+	case p.Type == Upstream && p.HubAddress.Name != "":
+		p.Addresses = []wire.Address{p.HubAddress}
 	}
 	return nil
+}
+
+func count(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if holds {
+			n++
+		}
+	}
+	return n
+}
+
+// Equal reports whether two providers are configured alike.
+func (p Provider) Equal(other Provider) bool {
+	token, secretID := p.takeSecrets()
+	otherToken, otherSecretID := other.takeSecrets()
+	return token.Equal(otherToken) && secretID.Equal(otherSecretID) && reflect.DeepEqual(p, other)
+}
+
+// takeSecrets moves the secrets out of p, since reflection cannot compare them.
+func (p *Provider) takeSecrets() (token, secretID secret.Bytes) {
+	token, p.Token = p.Token, secret.Bytes{}
+	if p.AppRole != nil {
+		role := *p.AppRole
+		secretID, role.SecretID = role.SecretID, secret.Bytes{}
+		p.AppRole = &role
+	}
+	return token, secretID
 }

@@ -7,10 +7,11 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
@@ -27,34 +28,60 @@ type Options struct {
 	Logger *slog.Logger
 	// Stdout gets the audit log if the config says so.
 	Stdout io.Writer
+	// Source names this pod in a hub's audit log.
+	Source string
+	// Reload, if set, asks for the config file to be read again.
+	Reload <-chan os.Signal
 }
 
 // A Daemon has its listeners open.
 type Daemon struct {
-	config    *config.Config
-	service   *service.Service
+	opts Options
+	// initial is the config at the start, which holds for what cannot be reloaded.
+	initial   *config.Config
+	started   time.Time
+	cache     *cache.Cache
+	budget    *stream.Budget
+	audit     *audit.Log
+	auditFile *audit.File
 	server    *server.Server
-	auditFile *os.File
+
+	// service is what a reload replaces. Only one goroutine at a time does that,
+	// and it alone touches the rest.
+	service  atomic.Pointer[service.Service]
+	config   *config.Config
+	backends map[string]*backend
+	serial   int // how many backends there have been
+	retiring sync.WaitGroup
+	stopping chan struct{}
 }
 
 // Check reports whether a daemon could be built from cfg. It reads the files
 // that cfg names, but changes nothing and calls no KMS.
 func Check(cfg *config.Config) error {
-	_, err := newService(cfg)
-	return err
+	d, err := newDaemon(cfg, Options{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	if cfg.Audit != nil && cfg.Audit.Path != config.Stdout {
+		err = audit.CheckFile(string(cfg.Audit.Path))
+	}
+	return errors.Join(err, d.apply(cfg), d.close())
 }
 
 // Start builds a daemon and opens its listeners. The caller must then call Serve.
 func Start(cfg *config.Config, opts Options) (*Daemon, error) {
-	svc, err := newService(cfg)
+	d, err := newDaemon(cfg, opts)
 	if err != nil {
 		return nil, err
 	}
-	d := &Daemon{config: cfg, service: svc}
-	if err := d.openAudit(opts); err != nil {
-		return nil, err
+	if err = d.openAudit(); err == nil {
+		err = d.apply(cfg)
 	}
-	if d.server, err = server.New(cfg.Listen, svc, opts.Logger); err != nil {
+	if err == nil {
+		d.server, err = server.New(cfg.Listen, d.service.Load, opts.Logger)
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.close())
 	}
 	return d, nil
@@ -65,47 +92,79 @@ func (d *Daemon) Addresses() []string { return d.server.Addresses() }
 
 // Serve serves until ctx ends, drains, and wipes its keys.
 func (d *Daemon) Serve(ctx context.Context) error {
-	return errors.Join(d.server.Serve(ctx, d.config.DrainTimeout), d.close())
+	watchCtx, stopWatching := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { d.watch(watchCtx) })
+	err := d.server.Serve(ctx, d.initial.DrainTimeout)
+	stopWatching()
+	watching.Wait()
+	return errors.Join(err, d.close())
 }
 
-func newService(cfg *config.Config) (*service.Service, error) {
-	c, err := cache.New(cache.Options{TTL: cfg.Cache.TTL, MaxEntries: cfg.Cache.MaxEntries})
+func newDaemon(cfg *config.Config, opts Options) (*Daemon, error) {
+	c, err := cache.New(cacheOptions(cfg))
 	if err != nil {
 		return nil, err
 	}
-	router, providers, err := newRouter(cfg, c)
-	if err != nil {
-		return nil, err
-	}
-	return &service.Service{
-		Gate:      &gate.Gate{Policy: cfg.Policy, Spellings: router.Spellings},
-		Keys:      router,
-		Cache:     c,
-		Budget:    stream.NewBudget(int64(cfg.Streams.Memory), cfg.Streams.Wait),
-		Providers: providers,
-		Started:   time.Now(),
+	return &Daemon{
+		opts:     opts,
+		initial:  cfg,
+		started:  time.Now(),
+		cache:    c,
+		budget:   stream.NewBudget(int64(cfg.Streams.Memory), cfg.Streams.Wait),
+		stopping: make(chan struct{}),
 	}, nil
 }
 
-func (d *Daemon) openAudit(opts Options) (err error) {
-	if d.config.Audit == nil {
+func cacheOptions(cfg *config.Config) cache.Options {
+	return cache.Options{TTL: cfg.Cache.TTL, MaxEntries: cfg.Cache.MaxEntries, StaleFor: cfg.Cache.StaleFor}
+}
+
+// apply puts cfg in force, or changes nothing.
+func (d *Daemon) apply(cfg *config.Config) error {
+	backends, err := d.newBackends(cfg)
+	if err == nil {
+		err = d.cache.Configure(cacheOptions(cfg))
+	}
+	if err != nil {
+		d.retire(backends, d.backends)
+		return err
+	}
+	router := newRouter(cfg, backends)
+	d.service.Store(&service.Service{
+		Gate:      &gate.Gate{Policy: cfg.Policy, Spellings: router.Spellings, Audit: d.audit},
+		Keys:      router,
+		Cache:     d.cache,
+		Budget:    d.budget,
+		Providers: describe(backends),
+		Started:   d.started,
+	})
+	d.retire(d.backends, backends)
+	d.config, d.backends = cfg, backends
+	return nil
+}
+
+func (d *Daemon) openAudit() (err error) {
+	if d.initial.Audit == nil {
 		return nil
 	}
-	out := opts.Stdout
-	if path := d.config.Audit.Path; path != config.Stdout {
-		if d.auditFile, err = os.OpenFile(string(path), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
-			return fmt.Errorf("open the audit log: %w", err)
+	out := d.opts.Stdout
+	if path := d.initial.Audit.Path; path != config.Stdout {
+		if d.auditFile, err = audit.OpenFile(string(path)); err != nil {
+			return err
 		}
 		out = d.auditFile
 	}
-	d.service.Gate.Audit = audit.New(out, opts.Logger)
+	d.audit = audit.New(out, d.opts.Logger)
 	return nil
 }
 
 func (d *Daemon) close() (err error) {
-	d.service.Cache.Purge()
-	if log := d.service.Gate.Audit; log != nil {
-		err = log.Close()
+	d.retire(d.backends, nil)
+	close(d.stopping)
+	d.retiring.Wait()
+	if d.audit != nil {
+		err = d.audit.Close()
 	}
 	if d.auditFile != nil {
 		err = errors.Join(err, d.auditFile.Close())

@@ -36,6 +36,26 @@ const (
 // Domain is the domain of the reasons in google.rpc.ErrorInfo.
 const Domain = "keyberg"
 
+// ErrVersionDisabled is a [KeyDisabled] that holds only for the version of a
+// master key that one wrapped key needs.
+var ErrVersionDisabled = KeyDisabled.Errorf("the key version is retired")
+
+// Metadata returns what google.rpc.ErrorInfo says of err beyond its reason.
+func Metadata(err error) map[string]string {
+	if ReasonOf(err) == KeyDisabled && errors.Is(err, ErrVersionDisabled) {
+		return map[string]string{"scope": "version"}
+	}
+	return nil
+}
+
+// From is the inverse of [ReasonOf] and [Metadata], for errors.Is.
+func From(reason string, metadata map[string]string) error {
+	if Reason(reason) == KeyDisabled && metadata["scope"] == "version" {
+		return ErrVersionDisabled
+	}
+	return Reason(reason)
+}
+
 func (r Reason) Error() string { return string(r) }
 
 // Errorf returns an error that has this reason and reads as the message alone.

@@ -7,6 +7,9 @@ package gate
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"slices"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/audit"
@@ -20,7 +23,7 @@ type Gate struct {
 	// Policy may be nil, which lets in whoever can reach a listener.
 	Policy *policy.Policy
 	// Spellings returns every name of the key behind a key id.
-	Spellings func(keyID string) []glob.Pattern
+	Spellings func(ctx context.Context, keyID string) ([]glob.Pattern, error)
 	// Audit may be nil, which records nothing.
 	Audit *audit.Log
 }
@@ -48,8 +51,8 @@ type Facts struct {
 
 // Do runs work if who may have the access, and audits the outcome. Unless Do
 // returns nil, nothing that work made may reach the caller. Work may add to facts.
-func (g *Gate) Do(who Identity, access Access, facts Facts, work func(*Facts) error) error {
-	err := g.Authorize(who, access)
+func (g *Gate) Do(ctx context.Context, who Identity, access Access, facts Facts, work func(*Facts) error) error {
+	err := g.Authorize(ctx, who, access)
 	if err == nil {
 		err = work(&facts)
 	}
@@ -57,7 +60,7 @@ func (g *Gate) Do(who Identity, access Access, facts Facts, work func(*Facts) er
 }
 
 // Authorize decides without auditing. A denial tells nothing about the key.
-func (g *Gate) Authorize(who Identity, access Access) error {
+func (g *Gate) Authorize(ctx context.Context, who Identity, access Access) error {
 	if err := cmp.Or(access.check(), CheckUser(who.User)); err != nil {
 		return err
 	}
@@ -69,14 +72,14 @@ func (g *Gate) Authorize(who Identity, access Access) error {
 	case who.User != "" && !g.Policy.MayImpersonate(who.Caller, who.User):
 		return fault.Denied.Errorf("%s may not act for user %s; that takes a rule under policy.impersonation", who.Caller, fault.Quote(who.User))
 	case access.NewKeyID == "" || access.NewKeyID == access.KeyID:
-		return g.need(who, access.Action, access.KeyID)
+		return g.need(ctx, who, access.Action, access.KeyID)
 	}
 	// Whoever can move a key to a master key of her own can read it there.
 	return cmp.Or(
-		g.need(who, policy.Unwrap, access.KeyID),
-		g.need(who, policy.Wrap, access.NewKeyID),
-		g.unlessDenied(who, policy.Rewrap, access.KeyID),
-		g.unlessDenied(who, policy.Rewrap, access.NewKeyID),
+		g.need(ctx, who, policy.Unwrap, access.KeyID),
+		g.need(ctx, who, policy.Wrap, access.NewKeyID),
+		g.unlessDenied(ctx, who, policy.Rewrap, access.KeyID),
+		g.unlessDenied(ctx, who, policy.Rewrap, access.NewKeyID),
 	)
 }
 
@@ -90,16 +93,33 @@ func (a Access) check() error {
 	return limits.CheckKeyID(a.KeyID)
 }
 
-func (g *Gate) need(who Identity, action policy.Action, keyID string) error {
+func (g *Gate) need(ctx context.Context, who Identity, action policy.Action, keyID string) error {
 	if !g.Policy.Allows(question(who, action, keyID)) {
 		return denial(who, action, keyID)
 	}
-	return g.unlessDenied(who, action, keyID)
+	return g.unlessDenied(ctx, who, action, keyID)
 }
 
-func (g *Gate) unlessDenied(who Identity, action policy.Action, keyID string) error {
-	if g.Policy.Denies(question(who, action, keyID), g.Spellings) {
+func (g *Gate) unlessDenied(ctx context.Context, who Identity, action policy.Action, keyID string) error {
+	denied := g.Policy.Denied(question(who, action, keyID))
+	switch {
+	case keyID == "" && slices.ContainsFunc(denied, glob.Pattern.MatchesAll),
+		keyID != "" && slices.ContainsFunc(denied, glob.Literal(keyID).Overlaps):
 		return denial(who, action, keyID)
+	case keyID == "" || len(denied) == 0:
+		return nil
+	}
+	// Only now, since a KMS may have to be asked for the key's other names.
+	spellings, err := g.Spellings(ctx, keyID)
+	if errors.Is(err, fault.InvalidRequest) {
+		return err
+	} else if err != nil {
+		return fault.GateUnavailable.Errorf("a deny rule may hold for key %s under another name, and its names cannot be had: %w", fault.Quote(keyID), err)
+	}
+	for _, spelling := range spellings {
+		if slices.ContainsFunc(denied, spelling.Overlaps) {
+			return denial(who, action, keyID)
+		}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package gate_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"strings"
@@ -34,11 +35,11 @@ func newGate(t *testing.T, rules string) *gate.Gate {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &gate.Gate{Policy: p, Spellings: func(keyID string) []glob.Pattern {
+	return &gate.Gate{Policy: p, Spellings: func(_ context.Context, keyID string) ([]glob.Pattern, error) {
 		if strings.HasSuffix(keyID, "pii") {
-			return []glob.Pattern{glob.Literal("pii"), glob.Literal("alias/pii"), glob.Compile("files-*")}
+			return []glob.Pattern{glob.Literal("pii"), glob.Literal("alias/pii"), glob.Compile("files-*")}, nil
 		}
-		return []glob.Pattern{glob.Literal(keyID)}
+		return []glob.Pattern{glob.Literal(keyID)}, nil
 	}}
 }
 
@@ -98,7 +99,7 @@ func TestAuthorize(t *testing.T) {
 			who, asks := strings.Split(c.who+" ", " "), strings.Split(c.asks+"  ", " ")
 			access := gate.Access{Action: policy.Action(asks[0]), KeyID: asks[1], NewKeyID: asks[2], Keyless: asks[1] == ""}
 			ran := false
-			err := newGate(t, c.rules).Do(gate.Identity{Caller: who[0], User: who[1]}, access, gate.Facts{}, func(*gate.Facts) error {
+			err := newGate(t, c.rules).Do(t.Context(), gate.Identity{Caller: who[0], User: who[1]}, access, gate.Facts{}, func(*gate.Facts) error {
 				ran = true
 				return nil
 			})
@@ -108,7 +109,7 @@ func TestAuthorize(t *testing.T) {
 		})
 	}
 	t.Run("missing key id does not pass for keyless", func(t *testing.T) {
-		if err := newGate(t, "allow * * a").Authorize(gate.Identity{Caller: "uid:1"}, gate.Access{Action: policy.Unwrap}); !errors.Is(err, invalid) {
+		if err := newGate(t, "allow * * a").Authorize(t.Context(), gate.Identity{Caller: "uid:1"}, gate.Access{Action: policy.Unwrap}); !errors.Is(err, invalid) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -171,13 +172,13 @@ func TestAuditLine(t *testing.T) {
 					*facts = c.facts
 					return c.err
 				}
-				if err := g.Do(who, c.access, gate.Facts{}, work); (err == nil) != strings.Contains(c.want, `"OK"`) {
+				if err := g.Do(t.Context(), who, c.access, gate.Facts{}, work); (err == nil) != strings.Contains(c.want, `"OK"`) {
 					t.Errorf("got %v", err)
 				}
 				if err := g.Audit.Close(); err != nil || out.String() != start+c.want+"\n" {
 					t.Errorf("got %s%v", &out, err)
 				}
-				if err := g.Do(who, c.access, gate.Facts{}, work); !errors.Is(err, fault.GateUnavailable) {
+				if err := g.Do(t.Context(), who, c.access, gate.Facts{}, work); !errors.Is(err, fault.GateUnavailable) {
 					t.Errorf("without a working log: got %v", err)
 				}
 			})

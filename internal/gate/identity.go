@@ -19,6 +19,8 @@ type Identity struct {
 	User string
 	// Source and RequestID are the caller's word, for the audit log alone.
 	Source, RequestID string
+	// Hops counts the daemons that the request has passed before this one.
+	Hops int
 }
 
 // CheckUser refuses a user's name that a rule could mistake for a caller's.

@@ -1,25 +1,40 @@
 // Package keys wraps, unwraps and generates data keys.
 //
-// A [Router] checks each request and finds the route of its key id. A [KMS]
-// then does the work, through the cache: in direct mode by asking its provider,
-// and in envelope mode under a branch key. Nothing here knows about policy.
+// A [Router] checks each request and finds the route of its key id, which leads
+// to a [Backend]. The one here is a [KMS], which works through the cache: in
+// direct mode by asking its provider, and in envelope mode under a branch key.
+// Nothing here knows about policy.
 package keys
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/envelope"
-	"github.com/keyberg/keyberg/internal/fault"
-	"github.com/keyberg/keyberg/internal/limits"
 	"github.com/keyberg/keyberg/internal/secret"
 )
 
-// A Mode is a way to wrap. The zero value leaves the choice to the route.
+// A Backend is where master keys are: a [KMS] or a hub. It gets requests that
+// are checked already, and whose key ids are its own names for the keys.
+type Backend interface {
+	Wrap(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error)
+	Generate(ctx context.Context, req Request, length int) (Key, error)
+	Unwrap(ctx context.Context, req Request, wrapped []byte) (Key, error)
+	// Rewrap wraps under the version of newKeyID that is the newest right now.
+	Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error)
+	List(ctx context.Context, origin Origin) ([]Info, error)
+	// Aliases returns the other names that the backend has for a key.
+	Aliases(ctx context.Context, keyID string) ([]string, error)
+	// Purge forgets whatever the backend keeps outside the cache.
+	Purge()
+}
+
+// A Mode is a way to wrap. The zero value leaves the choice to the route, or
+// else to a hub's route, and is [Direct] in the end.
 type Mode string
 
 // The modes.
@@ -36,12 +51,46 @@ func (m *Mode) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func modeOf(wrapped []byte) Mode {
+	if envelope.Is(wrapped) {
+		return Envelope
+	}
+	return Direct
+}
+
 // A Request says under what to wrap a key, or under what it is wrapped.
 type Request struct {
 	KeyID string
 	AAD   []byte
 	// Mode counts only for wrapping; a wrapped key shows its own.
-	Mode Mode
+	Mode   Mode
+	Origin Origin
+	// InBatch says that more unwraps are on their way, so one is worth holding
+	// back for a moment to share a KMS call.
+	InBatch bool
+
+	// cachedOnly makes an unwrap fail rather than wait.
+	cachedOnly bool
+}
+
+// An Origin is what a hub needs to know of who asks.
+type Origin struct {
+	Caller, User, Source, RequestID string
+	// Hops counts the daemons that the request has passed before this one.
+	Hops int
+}
+
+var errNotCached = errors.New("not cached")
+
+// Lookup is how a backend unwraps: through the cache, and with load on a miss.
+func (r Request) Lookup(ctx context.Context, c *cache.Cache, id cache.ID, load cache.Loader) (_ Key, err error) {
+	var found cache.Result
+	if !r.cachedOnly {
+		found, err = c.Get(ctx, id, load)
+	} else if found, _ = c.TryGet(ctx, id, load); !found.Hit {
+		err = errNotCached
+	}
+	return Key{Plaintext: found.Key, Wrapped: id.Wrapped, TTL: found.TTL, Cached: found.Hit}, err
 }
 
 // A Key is a data key in both its forms.
@@ -51,72 +100,14 @@ type Key struct {
 	Wrapped   []byte
 	// TTL is how much longer the plaintext may be cached.
 	TTL time.Duration
-	// Cached reports that nobody waited for a KMS.
+	// Cached reports that nobody waited for a KMS or a hub.
 	Cached bool
 }
 
-// Wrap wraps plaintext.
-func (r *Router) Wrap(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error) {
-	if err := limits.CheckPlaintextKey(plaintext.Reveal()); err != nil {
-		return Key{}, err
-	}
-	kms, req, err := r.resolve(req)
-	if err != nil {
-		return Key{}, err
-	}
-	return kms.wrap(ctx, req, plaintext)
-}
-
-// Generate makes a random key of the given length, 0 meaning 32, and wraps it.
-func (r *Router) Generate(ctx context.Context, req Request, length int) (Key, error) {
-	if !slices.Contains([]int{0, 16, 24, 32, 64}, length) {
-		return Key{}, fault.InvalidRequest.Errorf("length is %d; use 16, 24, 32 or 64 bytes", length)
-	}
-	plaintext := random(cmp.Or(length, 32))
-	key, err := r.Wrap(ctx, req, plaintext)
-	if err != nil {
-		return Key{}, err
-	}
-	key.Plaintext = plaintext
-	return key, nil
-}
-
-// Unwrap opens a wrapped key of either mode.
-func (r *Router) Unwrap(ctx context.Context, req Request, wrapped []byte) (Key, error) {
-	if err := limits.CheckWrappedKey(wrapped); err != nil {
-		return Key{}, err
-	}
-	kms, req, err := r.resolve(req)
-	if err != nil {
-		return Key{}, err
-	}
-	return kms.unwrap(ctx, req, wrapped)
-}
-
-// Rewrap wraps a wrapped key anew, under the newest version of newKeyID. An
-// empty newKeyID or mode means as it was.
-func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error) {
-	kms, to, err := r.resolve(Request{
-		KeyID: cmp.Or(newKeyID, req.KeyID),
-		AAD:   req.AAD,
-		Mode:  cmp.Or(req.Mode, modeOf(wrapped)),
-	})
-	if err != nil {
-		return Key{}, err
-	}
-	old, err := r.Unwrap(ctx, req, wrapped)
-	if err != nil {
-		return Key{}, err
-	}
-	defer old.Plaintext.Wipe()
-	return kms.wrapUnderNewest(ctx, to, old.Plaintext)
-}
-
-func modeOf(wrapped []byte) Mode {
-	if envelope.Is(wrapped) {
-		return Envelope
-	}
-	return Direct
+// Info describes a master key.
+type Info struct {
+	KeyID, Provider string
+	Mode            Mode
 }
 
 func random(length int) secret.Bytes {

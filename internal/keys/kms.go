@@ -2,35 +2,36 @@ package keys
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/envelope"
+	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/limits"
 	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/providers"
 )
 
-// A KMS is a provider behind the cache. The key ids in its requests are the
-// provider's own names.
+// A KMS is the [Backend] of a provider.
 type KMS struct {
-	name           string
-	provider       providers.Provider
-	cache          *cache.Cache
-	branchLifetime time.Duration
+	// Name must be unique among the backends that share the cache.
+	Name     string
+	Provider providers.Provider
+	Guard    *guard.Guard
+	Cache    *cache.Cache
+	// BranchLifetime is the longest that one branch key wraps.
+	BranchLifetime time.Duration
+
 	// branches maps a master key's name to the *branch that last wrapped under
 	// it. The branch key itself is in the cache, and expires there.
 	branches sync.Map
+	batches  batcher
 }
 
-// NewKMS returns provider behind c. Its name must be unique among those that
-// share the cache. A branch key wraps for at most branchLifetime.
-func NewKMS(name string, provider providers.Provider, c *cache.Cache, branchLifetime time.Duration) *KMS {
-	return &KMS{name: name, provider: provider, cache: c, branchLifetime: branchLifetime}
-}
-
-func (k *KMS) wrap(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error) {
+// Wrap implements [Backend].
+func (k *KMS) Wrap(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error) {
 	if req.Mode == Envelope {
 		return k.wrapEnvelope(ctx, req, plaintext)
 	}
@@ -38,48 +39,115 @@ func (k *KMS) wrap(ctx context.Context, req Request, plaintext secret.Bytes) (Ke
 	return Key{Wrapped: wrapped.Ciphertext, TTL: ttl}, err
 }
 
-// wrapUnderNewest is wrap for a caller who has just rotated the master key and
-// is about to retire the old version, so that no older branch key will do.
-func (k *KMS) wrapUnderNewest(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error) {
-	if req.Mode == Envelope {
-		if err := k.dropOutdatedBranch(ctx, req.KeyID); err != nil {
-			return Key{}, err
-		}
+// Generate implements [Backend]. The key is made here, since some KMSs drop the
+// aad from a key that they make.
+func (k *KMS) Generate(ctx context.Context, req Request, length int) (Key, error) {
+	plaintext := random(length)
+	key, err := k.Wrap(ctx, req, plaintext)
+	if err != nil {
+		return Key{}, err
 	}
-	key, err := k.wrap(ctx, req, plaintext)
-	key.Cached = false
-	return key, err
+	key.Plaintext = plaintext
+	return key, nil
 }
 
-func (k *KMS) unwrap(ctx context.Context, req Request, wrapped []byte) (Key, error) {
+// Unwrap implements [Backend].
+func (k *KMS) Unwrap(ctx context.Context, req Request, wrapped []byte) (Key, error) {
 	if envelope.Is(wrapped) {
 		return k.unwrapEnvelope(ctx, req, wrapped)
 	}
 	return k.unwrapDirect(ctx, req, wrapped)
 }
 
+// Rewrap implements [Backend].
+func (k *KMS) Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error) {
+	old, err := k.Unwrap(ctx, req, wrapped)
+	if err != nil {
+		return Key{}, err
+	}
+	defer old.Plaintext.Wipe()
+	if req.KeyID = newKeyID; req.Mode == Envelope {
+		if err := k.dropOutdatedBranch(ctx, newKeyID); err != nil {
+			return Key{}, err
+		}
+	}
+	key, err := k.Wrap(ctx, req, old.Plaintext)
+	key.Cached = false
+	return key, err
+}
+
+// List implements [Backend].
+func (k *KMS) List(ctx context.Context, _ Origin) ([]Info, error) {
+	names, err := guard.Call(ctx, k.Guard, k.Provider.List)
+	infos := make([]Info, len(names))
+	for i, name := range names {
+		infos[i].KeyID = name
+	}
+	return infos, err
+}
+
+// Aliases implements [Backend]. They are cached as keys are.
+func (k *KMS) Aliases(ctx context.Context, keyID string) ([]string, error) {
+	namer, ok := k.Provider.(providers.Namer)
+	if !ok {
+		return nil, nil
+	}
+	// Under no master key, so that a refusal to describe one does not purge it.
+	id := cache.ID{Provider: k.Name, Scope: []string{"aliases", keyID}}
+	found, err := k.Cache.Get(ctx, id, func(ctx context.Context) (cache.Value, error) {
+		names, err := guard.Call(ctx, k.Guard, func(ctx context.Context) ([]string, error) { return namer.Names(ctx, keyID) })
+		return cache.Value{Note: names}, err
+	})
+	names, _ := found.Note.([]string)
+	return names, err
+}
+
+// Purge implements [Backend].
+func (k *KMS) Purge() { k.branches.Clear() }
+
 func (k *KMS) wrapDirect(ctx context.Context, req Request, plaintext secret.Bytes) (wrapped providers.Wrapped, ttl time.Duration, err error) {
-	ttl, err = k.cache.Fill(func() (cache.ID, cache.Value, error) {
-		if wrapped, err = k.provider.Wrap(ctx, req.KeyID, plaintext.Reveal(), req.AAD); err == nil {
-			// What UnwrapKey would refuse must never be handed out.
-			err = limits.CheckWrappedKey(wrapped.Ciphertext)
-		}
-		if err != nil {
-			return cache.ID{}, cache.Value{}, err
-		}
-		return k.id(req, wrapped.Ciphertext), cache.Value{Key: plaintext.Clone()}, nil
+	ttl, err = k.Cache.Fill(k.id(req, nil), func() ([]byte, cache.Value, error) {
+		wrapped, err = k.askWrap(ctx, req, plaintext)
+		return wrapped.Ciphertext, cache.Value{Key: plaintext.Clone()}, err
 	})
 	return wrapped, ttl, err
 }
 
 func (k *KMS) unwrapDirect(ctx context.Context, req Request, wrapped []byte) (Key, error) {
-	found, err := k.cache.Get(ctx, k.id(req, wrapped), func(ctx context.Context) (cache.Value, error) {
-		plaintext, err := k.provider.Unwrap(ctx, req.KeyID, wrapped, req.AAD)
-		return cache.Value{Key: secret.New(plaintext)}, err
+	return req.Lookup(ctx, k.Cache, k.id(req, wrapped), func(ctx context.Context) (cache.Value, error) {
+		plaintext, err := k.askUnwrap(ctx, req, wrapped)
+		return cache.Value{Key: plaintext}, err
 	})
-	return Key{Plaintext: found.Key, Wrapped: wrapped, TTL: found.TTL, Cached: found.Hit}, err
+}
+
+func (k *KMS) askWrap(ctx context.Context, req Request, plaintext secret.Bytes) (providers.Wrapped, error) {
+	wrapped, err := guard.Call(ctx, k.Guard, func(ctx context.Context) (providers.Wrapped, error) {
+		return k.Provider.Wrap(ctx, req.KeyID, plaintext.Reveal(), req.AAD)
+	})
+	if err == nil {
+		// What UnwrapKey would refuse must never be handed out.
+		err = limits.CheckWrappedKey(wrapped.Ciphertext)
+	}
+	return wrapped, err
+}
+
+func (k *KMS) askUnwrap(ctx context.Context, req Request, wrapped []byte) (secret.Bytes, error) {
+	if provider, ok := k.Provider.(providers.Batcher); ok && req.InBatch {
+		result := k.batches.join(req.KeyID, providers.BatchItem{Ciphertext: wrapped, AAD: req.AAD}, func(items []providers.BatchItem) ([]providers.BatchResult, error) {
+			return guard.Call(ctx, k.Guard, func(ctx context.Context) ([]providers.BatchResult, error) {
+				return provider.UnwrapBatch(ctx, req.KeyID, items)
+			})
+		})
+		if !errors.Is(result.Err, errTryAlone) {
+			return secret.New(result.Plaintext), result.Err
+		}
+	}
+	plaintext, err := guard.Call(ctx, k.Guard, func(ctx context.Context) ([]byte, error) {
+		return k.Provider.Unwrap(ctx, req.KeyID, wrapped, req.AAD)
+	})
+	return secret.New(plaintext), err
 }
 
 func (k *KMS) id(req Request, wrapped []byte) cache.ID {
-	return cache.ID{Provider: k.name, Key: req.KeyID, AAD: req.AAD, Wrapped: wrapped}
+	return cache.ID{Provider: k.Name, Key: req.KeyID, AAD: req.AAD, Wrapped: wrapped, Local: k.Guard.Local()}
 }

@@ -3,23 +3,40 @@ package keys
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/glob"
 	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/internal/secret"
 )
 
-// A Route sends the key ids that it matches to a KMS.
+// A Route sends the key ids that it matches to a backend.
 type Route struct {
 	Match glob.Pattern
-	KMS   *KMS
-	// Key is the KMS's name for the master key. Empty means the key id itself.
-	Key string
-	// Mode is for requests that name none. Empty means [Direct].
+	Target
+	// Previous are where the key used to be. They are tried for unwrapping only.
+	Previous []Target
+	// Mode is for requests that name none.
 	Mode Mode
 }
+
+// A Target is a master key at a backend.
+type Target struct {
+	// Provider is the backend's name in the config.
+	Provider string
+	Backend  Backend
+	// Key is the backend's name for the master key. Empty means the key id itself.
+	Key string
+}
+
+// restate puts req in the target's terms.
+func (t Target) restate(req Request) Request {
+	req.KeyID = cmp.Or(t.Key, req.KeyID)
+	return req
+}
+
+func (r *Route) targets() []Target { return append([]Target{r.Target}, r.Previous...) }
 
 // A Router serves key requests by the first route that matches.
 type Router struct{ routes []Route }
@@ -36,91 +53,87 @@ func (r *Router) find(keyID string) *Route {
 	return nil
 }
 
-// resolve checks req and restates it in the terms of its route's KMS.
-func (r *Router) resolve(req Request) (*KMS, Request, error) {
+// route checks req and finds its route.
+func (r *Router) route(req Request) (*Route, error) {
 	if err := cmp.Or(limits.CheckKeyID(req.KeyID), limits.CheckAAD(req.AAD)); err != nil {
-		return nil, req, err
+		return nil, err
 	}
 	route := r.find(req.KeyID)
 	if route == nil {
-		return nil, req, fault.KeyNotFound.Errorf("no route matches %s; check the key id, or add it under \"keys\" in the daemon's config",
+		return nil, fault.KeyNotFound.Errorf("no route matches %s; check the key id, or add it under \"keys\" in the daemon's config",
 			fault.Quote(req.KeyID))
 	}
-	req.KeyID = cmp.Or(route.Key, req.KeyID)
-	req.Mode = cmp.Or(req.Mode, route.Mode, Direct)
-	return route.KMS, req, nil
+	return route, nil
 }
 
-// Spellings returns every name of the master key behind keyID: that id, the
-// KMS's own name for the key, and the routes that rename it.
-func (r *Router) Spellings(keyID string) []glob.Pattern {
-	spellings := []glob.Pattern{glob.Literal(keyID)}
-	route := r.find(keyID)
-	if route == nil {
-		return spellings
+// Wrap wraps plaintext.
+func (r *Router) Wrap(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error) {
+	route, err := r.route(req)
+	if err = cmp.Or(limits.CheckPlaintextKey(plaintext.Reveal()), err); err != nil {
+		return Key{}, err
 	}
-	name := cmp.Or(route.Key, keyID)
-	if name != keyID {
-		spellings = append(spellings, glob.Literal(name))
+	req.Mode = cmp.Or(req.Mode, route.Mode)
+	return route.Backend.Wrap(ctx, route.restate(req), plaintext)
+}
+
+// Generate makes a random key of the given length, 0 meaning 32, and wraps it.
+func (r *Router) Generate(ctx context.Context, req Request, length int) (Key, error) {
+	if !slices.Contains([]int{0, 16, 24, 32, 64}, length) {
+		return Key{}, fault.InvalidRequest.Errorf("length is %d; use 16, 24, 32 or 64 bytes", length)
 	}
-	for _, other := range r.routes {
-		if other.KMS == route.KMS && other.Key == name {
-			spellings = append(spellings, other.Match)
+	route, err := r.route(req)
+	if err != nil {
+		return Key{}, err
+	}
+	req.Mode = cmp.Or(req.Mode, route.Mode)
+	return route.Backend.Generate(ctx, route.restate(req), cmp.Or(length, 32))
+}
+
+// Unwrap opens a wrapped key of either mode.
+func (r *Router) Unwrap(ctx context.Context, req Request, wrapped []byte) (Key, error) {
+	route, err := r.route(req)
+	if err = cmp.Or(limits.CheckWrappedKey(wrapped), err); err != nil {
+		return Key{}, err
+	}
+	return route.unwrap(ctx, req, wrapped)
+}
+
+// Rewrap wraps a wrapped key anew, under the newest version of newKeyID. An
+// empty newKeyID or mode means as it was.
+func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error) {
+	req.Mode = cmp.Or(req.Mode, modeOf(wrapped))
+	next := req
+	next.KeyID = cmp.Or(newKeyID, req.KeyID)
+	from, fromErr := r.route(req)
+	to, toErr := r.route(next)
+	if err := cmp.Or(limits.CheckWrappedKey(wrapped), fromErr, toErr); err != nil {
+		return Key{}, err
+	}
+	next = to.restate(next)
+
+	// Where it can, one backend does it all, so a hub need not show the key.
+	if from.Backend == to.Backend {
+		key, err := from.Backend.Rewrap(ctx, from.restate(req), wrapped, next.KeyID)
+		if len(from.Previous) == 0 || !mayBeElsewhere(err) {
+			return key, err
 		}
 	}
-	return spellings
-}
-
-// Info describes a master key.
-type Info struct {
-	KeyID, Provider string
-	Mode            Mode
-}
-
-// List returns the key ids that lead to a master key, sorted. It fails rather
-// than leave out a provider that does not answer.
-func (r *Router) List(ctx context.Context) ([]Info, error) {
-	var infos []Info
-	listed := map[*KMS][]string{}
-	for i := range r.routes {
-		route := &r.routes[i]
-		ids, err := route.candidates(ctx, listed)
-		if err != nil {
-			return nil, err
-		}
-		for _, id := range ids {
-			if r.find(id) == route {
-				infos = append(infos, Info{KeyID: id, Provider: route.KMS.name, Mode: cmp.Or(route.Mode, Direct)})
-			}
-		}
+	old, err := from.unwrap(ctx, req, wrapped)
+	if err != nil {
+		return Key{}, err
 	}
-	slices.SortFunc(infos, func(a, b Info) int { return cmp.Compare(a.KeyID, b.KeyID) })
-	return slices.Compact(infos), nil
+	defer old.Plaintext.Wipe()
+	key, err := to.Backend.Wrap(ctx, next, old.Plaintext)
+	if err != nil || next.Mode != Envelope {
+		return key, err
+	}
+	// That envelope's branch key may be from before a rotation.
+	return to.Backend.Rewrap(ctx, next, key.Wrapped, next.KeyID)
 }
 
-// candidates returns the key ids that the route might serve. It asks each KMS
-// once, and keeps the answer in listed.
-func (r *Route) candidates(ctx context.Context, listed map[*KMS][]string) ([]string, error) {
-	switch {
-	case r.Key != "" && r.Match.IsLiteral():
-		return []string{r.Match.String()}, nil
-	case r.Key != "":
-		return nil, nil
-	}
-	names, ok := listed[r.KMS]
-	if !ok {
-		var err error
-		if names, err = r.KMS.provider.List(ctx); err != nil {
-			return nil, fmt.Errorf("provider %q: %w", r.KMS.name, err)
-		}
-		listed[r.KMS] = names
-	}
-	return names, nil
-}
-
-// Purge makes every KMS start new branch keys. Purge the cache after it.
+// Purge makes every backend start new branch keys. Purge the cache after it.
 func (r *Router) Purge() {
 	for _, route := range r.routes {
-		route.KMS.branches.Clear()
+		route.Backend.Purge()
 	}
 }

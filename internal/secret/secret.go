@@ -6,6 +6,7 @@ package secret
 
 import (
 	"bytes"
+	"crypto/subtle"
 	"fmt"
 	"io"
 	"log/slog"
@@ -35,6 +36,11 @@ func (s Bytes) Reveal() []byte {
 
 // Len returns the secret's length.
 func (s Bytes) Len() int { return len(s.Reveal()) }
+
+// Equal reports whether two secrets are the same, in constant time.
+func (s Bytes) Equal(other Bytes) bool {
+	return subtle.ConstantTimeCompare(s.Reveal(), other.Reveal()) == 1
+}
 
 // Clone returns a copy that survives wiping the original.
 func (s Bytes) Clone() Bytes { return New(bytes.Clone(s.Reveal())) }

@@ -1,36 +1,43 @@
 package service
 
 import (
+	"context"
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/ags1"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/internal/version"
 )
 
 // A Provider is one entry under "providers" in the config.
-type Provider struct{ Name, Type string }
+type Provider struct {
+	Name, Type string
+	Guard      *guard.Guard
+}
 
 // Status is the daemon's state at one moment.
 type Status struct {
 	Version     string
 	Uptime      time.Duration
 	HardwareAES bool
+	ConfigError string
 	Providers   []Provider
 	Cache       cache.Stats
 	Streams     stream.Usage
 }
 
 // Status reports the daemon's state. It asks no KMS.
-func (s *Service) Status(who gate.Identity) (status Status, err error) {
-	err = s.adminCall(who, "status", func() {
+func (s *Service) Status(ctx context.Context, who gate.Identity) (status Status, err error) {
+	err = s.adminCall(ctx, who, "status", func() {
 		status = Status{
 			Version:     version.String(),
 			Uptime:      time.Since(s.Started),
 			HardwareAES: ags1.HasHardware(),
+			ConfigError: s.ConfigError,
 			Providers:   s.Providers,
 			Cache:       s.Cache.Stats(),
 			Streams:     s.Budget.Usage(),
@@ -40,8 +47,8 @@ func (s *Service) Status(who gate.Identity) (status Status, err error) {
 }
 
 // Purge wipes the cache, starts new branch keys, and counts the wiped entries.
-func (s *Service) Purge(who gate.Identity) (entries int, err error) {
-	err = s.adminCall(who, "purge", func() {
+func (s *Service) Purge(ctx context.Context, who gate.Identity) (entries int, err error) {
+	err = s.adminCall(ctx, who, "purge", func() {
 		// In this order, no request in between can bring an old branch key back.
 		s.Keys.Purge()
 		entries = s.Cache.Purge()
@@ -49,8 +56,8 @@ func (s *Service) Purge(who gate.Identity) (entries int, err error) {
 	return entries, err
 }
 
-func (s *Service) adminCall(who gate.Identity, operation string, work func()) error {
-	return s.Gate.Do(who, gate.Access{Action: policy.Admin, Keyless: true}, gate.Facts{Operation: operation}, func(*gate.Facts) error {
+func (s *Service) adminCall(ctx context.Context, who gate.Identity, operation string, work func()) error {
+	return s.Gate.Do(ctx, who, gate.Access{Action: policy.Admin, Keyless: true}, gate.Facts{Operation: operation}, func(*gate.Facts) error {
 		work()
 		return nil
 	})

@@ -10,10 +10,11 @@ import (
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/providers"
 )
 
 // batchWorkers is how many cold keys of one batch wait for a KMS at once.
-const batchWorkers = 32
+const batchWorkers = providers.MaxBatch
 
 // An Item is one key of a batch.
 type Item struct {
@@ -37,16 +38,16 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 		return err
 	}
 	if len(items) == 0 {
-		return s.Gate.Do(who, gate.Access{Action: policy.Unwrap, Keyless: true}, gate.Facts{}, func(*gate.Facts) error { return nil })
+		return s.Gate.Do(ctx, who, gate.Access{Action: policy.Unwrap, Keyless: true}, gate.Facts{}, func(*gate.Facts) error { return nil })
 	}
-	s.authorizeBatch(who, items)
+	s.authorizeBatch(ctx, who, items)
 
 	var next atomic.Int64
 	var workers sync.WaitGroup
 	for range min(len(items), batchWorkers) {
 		workers.Go(func() {
 			for i := next.Add(1); i <= int64(len(items)); i = next.Add(1) {
-				s.unwrapItem(ctx, &items[i-1])
+				s.unwrapItem(ctx, who, &items[i-1])
 			}
 		})
 	}
@@ -54,27 +55,28 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 	return s.recordBatch(who, items)
 }
 
-func (s *Service) authorizeBatch(who gate.Identity, items []Item) {
+func (s *Service) authorizeBatch(ctx context.Context, who gate.Identity, items []Item) {
 	decided := map[string]error{}
 	for i := range items {
 		item := &items[i]
 		err, ok := decided[item.Request.KeyID]
 		if !ok {
-			err = s.Gate.Authorize(who, item.access())
+			err = s.Gate.Authorize(ctx, who, item.access())
 			decided[item.Request.KeyID] = err
 		}
 		item.Err = err
 	}
 }
 
-func (s *Service) unwrapItem(ctx context.Context, item *Item) {
+func (s *Service) unwrapItem(ctx context.Context, who gate.Identity, item *Item) {
 	if item.Err != nil {
 		return
 	}
 	// Once the caller is gone, the rest must not all set out for the KMS.
 	err := ctx.Err()
 	if err == nil {
-		item.Key, err = s.Keys.Unwrap(ctx, item.Request, item.Wrapped)
+		item.Request.InBatch = true
+		item.Key, err = s.Keys.Unwrap(ctx, from(who, item.Request), item.Wrapped)
 	}
 	if err != nil {
 		item.Err = describe(item.access(), err)

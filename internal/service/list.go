@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"slices"
 
 	"github.com/keyberg/keyberg/internal/fault"
@@ -28,7 +29,7 @@ type Page struct {
 // List names the master keys that who may both list and use.
 func (s *Service) List(ctx context.Context, who gate.Identity, pageSize int, token string) (page Page, err error) {
 	access := gate.Access{Action: policy.List, Keyless: true}
-	err = s.Gate.Do(who, access, gate.Facts{}, func(*gate.Facts) error {
+	err = s.Gate.Do(ctx, who, access, gate.Facts{}, func(*gate.Facts) error {
 		if page, err = s.list(ctx, who, pageSize, token); err != nil {
 			return describe(access, err)
 		}
@@ -47,7 +48,7 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 	if err != nil || token != "" && limits.CheckKeyID(string(after)) != nil {
 		return Page{}, fault.InvalidRequest.Errorf("page_token is not one that the daemon gave; start again without it")
 	}
-	all, err := s.Keys.List(ctx)
+	all, err := s.Keys.List(ctx, keys.Origin(who))
 	if err != nil {
 		return Page{}, err
 	}
@@ -55,7 +56,12 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 	var page Page
 	pageSize = min(cmp.Or(pageSize, defaultPageSize), maxPageSize)
 	for _, info := range all {
-		if info.KeyID <= string(after) || !s.shows(who, info.KeyID) {
+		if info.KeyID <= string(after) {
+			continue
+		}
+		if shown, err := s.shows(ctx, who, info.KeyID); err != nil {
+			return Page{}, err
+		} else if !shown {
 			continue
 		}
 		if len(page.Keys) == pageSize {
@@ -67,9 +73,15 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 	return page, nil
 }
 
-func (s *Service) shows(who gate.Identity, keyID string) bool {
+// shows reports whether who may both list and use a key, or why it cannot tell.
+func (s *Service) shows(ctx context.Context, who gate.Identity, keyID string) (shown bool, err error) {
 	may := func(action policy.Action) bool {
-		return s.Gate.Authorize(who, gate.Access{Action: action, KeyID: keyID}) == nil
+		verdict := s.Gate.Authorize(ctx, who, gate.Access{Action: action, KeyID: keyID})
+		if errors.Is(verdict, fault.GateUnavailable) {
+			err = verdict
+		}
+		return verdict == nil
 	}
-	return may(policy.List) && slices.ContainsFunc(policy.Uses(), may)
+	shown = may(policy.List) && slices.ContainsFunc(policy.Uses(), may)
+	return shown, err
 }

@@ -19,7 +19,8 @@ import (
 	"github.com/keyberg/keyberg/internal/stream"
 )
 
-// A Service is safe for concurrent use. All its fields must be set.
+// A Service is safe for concurrent use, and does not change: a reload makes a
+// new one from the same cache and budget.
 type Service struct {
 	Gate      *gate.Gate
 	Keys      *keys.Router
@@ -27,33 +28,35 @@ type Service struct {
 	Budget    *stream.Budget
 	Providers []Provider
 	Started   time.Time
+	// ConfigError says why the config file is not wholly in force, if it is not.
+	ConfigError string
 }
 
 // Wrap wraps a data key.
 func (s *Service) Wrap(ctx context.Context, who gate.Identity, req keys.Request, plaintext secret.Bytes) (keys.Key, error) {
-	return s.keyCall(who, gate.Access{Action: policy.Wrap, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
-		return s.Keys.Wrap(ctx, req, plaintext)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Wrap, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
+		return s.Keys.Wrap(ctx, from(who, req), plaintext)
 	})
 }
 
 // Generate makes a data key and wraps it.
 func (s *Service) Generate(ctx context.Context, who gate.Identity, req keys.Request, length int) (keys.Key, error) {
-	return s.keyCall(who, gate.Access{Action: policy.Generate, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
-		return s.Keys.Generate(ctx, req, length)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Generate, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
+		return s.Keys.Generate(ctx, from(who, req), length)
 	})
 }
 
 // Unwrap opens a wrapped key.
 func (s *Service) Unwrap(ctx context.Context, who gate.Identity, req keys.Request, wrapped []byte) (keys.Key, error) {
-	return s.keyCall(who, gate.Access{Action: policy.Unwrap, KeyID: req.KeyID}, wrapped, func() (keys.Key, error) {
-		return s.Keys.Unwrap(ctx, req, wrapped)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Unwrap, KeyID: req.KeyID}, wrapped, func() (keys.Key, error) {
+		return s.Keys.Unwrap(ctx, from(who, req), wrapped)
 	})
 }
 
 // Rewrap wraps a wrapped key anew, under newKeyID if that is set.
 func (s *Service) Rewrap(ctx context.Context, who gate.Identity, req keys.Request, wrapped []byte, newKeyID string) (keys.Key, error) {
-	return s.keyCall(who, gate.Access{Action: policy.Rewrap, KeyID: req.KeyID, NewKeyID: newKeyID}, wrapped, func() (keys.Key, error) {
-		return s.Keys.Rewrap(ctx, req, wrapped, newKeyID)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Rewrap, KeyID: req.KeyID, NewKeyID: newKeyID}, wrapped, func() (keys.Key, error) {
+		return s.Keys.Rewrap(ctx, from(who, req), wrapped, newKeyID)
 	})
 }
 
@@ -65,8 +68,8 @@ func (s *Service) Refuse(who gate.Identity, action policy.Action, why error) {
 
 // keyCall passes a request about one data key through the gate. Wrapped is the
 // key that the request brought, if any.
-func (s *Service) keyCall(who gate.Identity, access gate.Access, wrapped []byte, work func() (keys.Key, error)) (key keys.Key, err error) {
-	err = s.Gate.Do(who, access, gate.Facts{Wrapped: wrapped}, func(facts *gate.Facts) error {
+func (s *Service) keyCall(ctx context.Context, who gate.Identity, access gate.Access, wrapped []byte, work func() (keys.Key, error)) (key keys.Key, err error) {
+	err = s.Gate.Do(ctx, who, access, gate.Facts{Wrapped: wrapped}, func(facts *gate.Facts) error {
 		if key, err = work(); err != nil {
 			return describe(access, err)
 		}
@@ -83,6 +86,12 @@ func (s *Service) keyCall(who gate.Identity, access gate.Access, wrapped []byte,
 		return keys.Key{}, err
 	}
 	return key, nil
+}
+
+// from says in req who asks, for a hub.
+func from(who gate.Identity, req keys.Request) keys.Request {
+	req.Origin = keys.Origin(who)
+	return req
 }
 
 // describe adds to err what was being done.

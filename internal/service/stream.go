@@ -19,7 +19,7 @@ func (s *Service) Encrypt(ctx context.Context, who gate.Identity, req stream.Req
 	}
 	return s.streamCall(ctx, who, access, nil,
 		func() (keys.Key, error) {
-			return s.Keys.Generate(ctx, keys.Request{KeyID: req.KeyID, Mode: keys.Envelope}, sealed.DataKeySize)
+			return s.Keys.Generate(ctx, from(who, keys.Request{KeyID: req.KeyID, Mode: keys.Envelope}), sealed.DataKeySize)
 		},
 		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 			return job.Run(ctx, lease, key.Plaintext, key.Wrapped)
@@ -31,7 +31,7 @@ func (s *Service) Decrypt(ctx context.Context, who gate.Identity, req stream.Req
 	access := gate.Access{Action: policy.Decrypt, KeyID: req.KeyID, Keyless: req.Raw}
 	// The key is not known before the head is read, but a caller who may decrypt
 	// under none is not worth waiting for.
-	if err := s.Gate.Authorize(who, gate.Access{Action: policy.Decrypt, Keyless: true}); err != nil {
+	if err := s.Gate.Authorize(ctx, who, gate.Access{Action: policy.Decrypt, Keyless: true}); err != nil {
 		return stream.Totals{}, s.streamFailed(who, access, nil, err)
 	}
 	job, err := stream.NewDecryption(req, conn)
@@ -41,7 +41,7 @@ func (s *Service) Decrypt(ctx context.Context, who gate.Identity, req stream.Req
 	access.KeyID = job.Head.KeyID
 	return s.streamCall(ctx, who, access, job.Head.Envelope,
 		func() (keys.Key, error) {
-			return s.Keys.Unwrap(ctx, keys.Request{KeyID: job.Head.KeyID}, job.Head.Envelope)
+			return s.Keys.Unwrap(ctx, from(who, keys.Request{KeyID: job.Head.KeyID}), job.Head.Envelope)
 		},
 		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 			return job.Run(ctx, lease, key.Plaintext)
@@ -54,7 +54,7 @@ func (s *Service) streamCall(ctx context.Context, who gate.Identity, access gate
 	getKey func() (keys.Key, error), run func(*stream.Lease, keys.Key) (stream.Totals, error),
 ) (stream.Totals, error) {
 	var lease *stream.Lease
-	key, err := s.keyCall(who, access, wrapped, func() (_ keys.Key, err error) {
+	key, err := s.keyCall(ctx, who, access, wrapped, func() (_ keys.Key, err error) {
 		if lease, err = s.Budget.Admit(ctx); err != nil || access.Keyless {
 			return keys.Key{}, err
 		}

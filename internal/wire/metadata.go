@@ -1,5 +1,12 @@
 package wire
 
+import (
+	"context"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+)
+
 // The metadata that a request may carry. The daemon refuses any other name
 // that begins with [MetadataPrefix].
 const (
@@ -10,18 +17,21 @@ const (
 	SourceKey = MetadataPrefix + "source"
 	// RequestIDKey ties together the audit lines of one request.
 	RequestIDKey = MetadataPrefix + "request-id"
+	// HopsKey counts the daemons that have passed the request on.
+	HopsKey = MetadataPrefix + "hops"
 
 	// BinarySuffix, added to any of these names, carries text that is not
 	// printable ASCII, which gRPC allows only under such a name.
 	BinarySuffix = "-bin"
 )
 
-// MetadataName returns the name under which value can travel.
-func MetadataName(key, value string) string {
-	for i := range len(value) {
-		if value[i] < ' ' || value[i] > '~' {
-			return key + BinarySuffix
-		}
+// AppendMetadata adds a value to ctx's outgoing metadata, unless it is empty.
+func AppendMetadata(ctx context.Context, key, value string) context.Context {
+	if value == "" {
+		return ctx
 	}
-	return key
+	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+		key += BinarySuffix
+	}
+	return metadata.AppendToOutgoingContext(ctx, key, value)
 }

@@ -9,8 +9,9 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
-	"strconv"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/keyfile"
@@ -44,7 +45,22 @@ func (p *provider) Wrap(ctx context.Context, name string, plaintext, aad []byte)
 	if err != nil {
 		return providers.Wrapped{}, err
 	}
-	return providers.Wrapped{Ciphertext: aead.Seal(nil, nil, plaintext, aad), Version: strconv.Itoa(version.Number)}, nil
+	return providers.Wrapped{Ciphertext: aead.Seal(nil, nil, plaintext, aad), Version: identify(version)}, nil
+}
+
+func (p *provider) Version(ctx context.Context, name string) (string, error) {
+	key, err := p.key(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return identify(key.Newest()), nil
+}
+
+// identify goes by a version's key and not its number, which a keyring that was
+// restored or made anew can give to another key.
+func identify(version keyfile.Version) string {
+	sum := sha256.Sum256(version.Key.Reveal())
+	return hex.EncodeToString(sum[:8])
 }
 
 func (p *provider) Unwrap(ctx context.Context, name string, ciphertext, aad []byte) ([]byte, error) {

@@ -141,36 +141,27 @@ func (p *Policy) Allows(q Question) bool {
 		// A pattern for users, such as "u*", must not let in every uid.
 		named = func(p glob.Pattern) bool { return p.Match(q.Caller) && (p.MatchesAll() || SpellsCaller(p.String())) }
 	}
-	return p.any(q.Action, func(r *Rule) bool {
-		return r.Effect != Deny && slices.ContainsFunc(r.Users, named) && (q.KeyID == "" || matches(r.Keys, q.KeyID))
-	})
-}
-
-// Denies reports whether some rule denies q, to its caller or its user, under
-// any of the key's spellings. Only a deny on all keys reaches an action that
-// names none.
-func (p *Policy) Denies(q Question, spellings func(keyID string) []glob.Pattern) bool {
-	return p.any(q.Action, func(r *Rule) bool {
-		named := matches(r.Users, q.Caller) || q.User != "" && matches(r.Users, q.User)
-		if r.Effect != Deny || !named {
-			return false
-		}
-		if r.coversAllKeys() || q.KeyID == "" {
-			return r.coversAllKeys()
-		}
-		return slices.ContainsFunc(spellings(q.KeyID), func(spelling glob.Pattern) bool {
-			return slices.ContainsFunc(r.Keys, spelling.Overlaps)
-		})
-	})
-}
-
-func (p *Policy) any(action Action, applies func(*Rule) bool) bool {
 	for i := range p.Rules {
-		if r := &p.Rules[i]; r.covers(action) && applies(r) {
+		r := &p.Rules[i]
+		if r.Effect != Deny && r.covers(q.Action) && slices.ContainsFunc(r.Users, named) && (q.KeyID == "" || matches(r.Keys, q.KeyID)) {
 			return true
 		}
 	}
 	return false
+}
+
+// Denied returns the keys on which q's action is denied to its caller or its user.
+func (p *Policy) Denied(q Question) (keys []glob.Pattern) {
+	for i := range p.Rules {
+		r := &p.Rules[i]
+		if r.Effect == Deny && r.covers(q.Action) && (matches(r.Users, q.Caller) || q.User != "" && matches(r.Users, q.User)) {
+			if r.coversAllKeys() {
+				return []glob.Pattern{glob.Compile("*")}
+			}
+			keys = append(keys, r.Keys...)
+		}
+	}
+	return keys
 }
 
 func matches(patterns []glob.Pattern, name string) bool {

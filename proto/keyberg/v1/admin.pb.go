@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -63,10 +64,12 @@ type StatusResponse struct {
 	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	Uptime  *durationpb.Duration   `protobuf:"bytes,2,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	// Whether AES-GCM runs on the CPU's own instructions.
-	HardwareAes   bool              `protobuf:"varint,3,opt,name=hardware_aes,json=hardwareAes,proto3" json:"hardware_aes,omitempty"`
-	Providers     []*ProviderStatus `protobuf:"bytes,4,rep,name=providers,proto3" json:"providers,omitempty"`
-	Cache         *CacheStatus      `protobuf:"bytes,5,opt,name=cache,proto3" json:"cache,omitempty"`
-	Streams       *StreamStatus     `protobuf:"bytes,6,opt,name=streams,proto3" json:"streams,omitempty"`
+	HardwareAes bool              `protobuf:"varint,3,opt,name=hardware_aes,json=hardwareAes,proto3" json:"hardware_aes,omitempty"`
+	Providers   []*ProviderStatus `protobuf:"bytes,4,rep,name=providers,proto3" json:"providers,omitempty"`
+	Cache       *CacheStatus      `protobuf:"bytes,5,opt,name=cache,proto3" json:"cache,omitempty"`
+	Streams     *StreamStatus     `protobuf:"bytes,6,opt,name=streams,proto3" json:"streams,omitempty"`
+	// Why the config file is not, or not wholly, in force. Empty if it is.
+	ConfigError   string `protobuf:"bytes,7,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,10 +146,24 @@ func (x *StatusResponse) GetStreams() *StreamStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetConfigError() string {
+	if x != nil {
+		return x.ConfigError
+	}
+	return ""
+}
+
 type ProviderStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Type          string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Type  string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// What the last call showed: "unused", "up", "refusing" or "down".
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// The last outage or refusal, even if it is over.
+	LastError     string                 `protobuf:"bytes,4,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	LastErrorTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_error_time,json=lastErrorTime,proto3" json:"last_error_time,omitempty"`
+	// Calls made to it, retries included.
+	Calls         int64 `protobuf:"varint,6,opt,name=calls,proto3" json:"calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +210,34 @@ func (x *ProviderStatus) GetType() string {
 		return x.Type
 	}
 	return ""
+}
+
+func (x *ProviderStatus) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *ProviderStatus) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
+func (x *ProviderStatus) GetLastErrorTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastErrorTime
+	}
+	return nil
+}
+
+func (x *ProviderStatus) GetCalls() int64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
 }
 
 type CacheStatus struct {
@@ -419,18 +464,24 @@ var File_keyberg_v1_admin_proto protoreflect.FileDescriptor
 const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16keyberg/v1/admin.proto\x12\n" +
-	"keyberg.v1\x1a\x1egoogle/protobuf/duration.proto\"\x0f\n" +
-	"\rStatusRequest\"\x9d\x02\n" +
+	"keyberg.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
+	"\rStatusRequest\"\xc0\x02\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x121\n" +
 	"\x06uptime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12!\n" +
 	"\fhardware_aes\x18\x03 \x01(\bR\vhardwareAes\x128\n" +
 	"\tproviders\x18\x04 \x03(\v2\x1a.keyberg.v1.ProviderStatusR\tproviders\x12-\n" +
 	"\x05cache\x18\x05 \x01(\v2\x17.keyberg.v1.CacheStatusR\x05cache\x122\n" +
-	"\astreams\x18\x06 \x01(\v2\x18.keyberg.v1.StreamStatusR\astreams\"8\n" +
+	"\astreams\x18\x06 \x01(\v2\x18.keyberg.v1.StreamStatusR\astreams\x12!\n" +
+	"\fconfig_error\x18\a \x01(\tR\vconfigError\"\xc7\x01\n" +
 	"\x0eProviderStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04type\x18\x02 \x01(\tR\x04type\"\xa1\x01\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\x04 \x01(\tR\tlastError\x12B\n" +
+	"\x0flast_error_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\rlastErrorTime\x12\x14\n" +
+	"\x05calls\x18\x06 \x01(\x03R\x05calls\"\xa1\x01\n" +
 	"\vCacheStatus\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x03R\aentries\x12\x1f\n" +
 	"\vmax_entries\x18\x02 \x01(\x03R\n" +
@@ -465,30 +516,32 @@ func file_keyberg_v1_admin_proto_rawDescGZIP() []byte {
 
 var file_keyberg_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_keyberg_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),       // 0: keyberg.v1.StatusRequest
-	(*StatusResponse)(nil),      // 1: keyberg.v1.StatusResponse
-	(*ProviderStatus)(nil),      // 2: keyberg.v1.ProviderStatus
-	(*CacheStatus)(nil),         // 3: keyberg.v1.CacheStatus
-	(*StreamStatus)(nil),        // 4: keyberg.v1.StreamStatus
-	(*PurgeRequest)(nil),        // 5: keyberg.v1.PurgeRequest
-	(*PurgeResponse)(nil),       // 6: keyberg.v1.PurgeResponse
-	(*durationpb.Duration)(nil), // 7: google.protobuf.Duration
+	(*StatusRequest)(nil),         // 0: keyberg.v1.StatusRequest
+	(*StatusResponse)(nil),        // 1: keyberg.v1.StatusResponse
+	(*ProviderStatus)(nil),        // 2: keyberg.v1.ProviderStatus
+	(*CacheStatus)(nil),           // 3: keyberg.v1.CacheStatus
+	(*StreamStatus)(nil),          // 4: keyberg.v1.StreamStatus
+	(*PurgeRequest)(nil),          // 5: keyberg.v1.PurgeRequest
+	(*PurgeResponse)(nil),         // 6: keyberg.v1.PurgeResponse
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_keyberg_v1_admin_proto_depIdxs = []int32{
 	7, // 0: keyberg.v1.StatusResponse.uptime:type_name -> google.protobuf.Duration
 	2, // 1: keyberg.v1.StatusResponse.providers:type_name -> keyberg.v1.ProviderStatus
 	3, // 2: keyberg.v1.StatusResponse.cache:type_name -> keyberg.v1.CacheStatus
 	4, // 3: keyberg.v1.StatusResponse.streams:type_name -> keyberg.v1.StreamStatus
-	7, // 4: keyberg.v1.CacheStatus.ttl:type_name -> google.protobuf.Duration
-	0, // 5: keyberg.v1.AdminService.Status:input_type -> keyberg.v1.StatusRequest
-	5, // 6: keyberg.v1.AdminService.Purge:input_type -> keyberg.v1.PurgeRequest
-	1, // 7: keyberg.v1.AdminService.Status:output_type -> keyberg.v1.StatusResponse
-	6, // 8: keyberg.v1.AdminService.Purge:output_type -> keyberg.v1.PurgeResponse
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	8, // 4: keyberg.v1.ProviderStatus.last_error_time:type_name -> google.protobuf.Timestamp
+	7, // 5: keyberg.v1.CacheStatus.ttl:type_name -> google.protobuf.Duration
+	0, // 6: keyberg.v1.AdminService.Status:input_type -> keyberg.v1.StatusRequest
+	5, // 7: keyberg.v1.AdminService.Purge:input_type -> keyberg.v1.PurgeRequest
+	1, // 8: keyberg.v1.AdminService.Status:output_type -> keyberg.v1.StatusResponse
+	6, // 9: keyberg.v1.AdminService.Purge:output_type -> keyberg.v1.PurgeResponse
+	8, // [8:10] is the sub-list for method output_type
+	6, // [6:8] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_keyberg_v1_admin_proto_init() }

@@ -626,8 +626,10 @@ type Error struct {
 	// The gRPC status code.
 	Code int32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	// As in google.rpc.ErrorInfo, for example "BAD_CIPHERTEXT".
-	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Reason  string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// As in google.rpc.ErrorInfo.
+	Metadata      map[string]string `protobuf:"bytes,4,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +683,13 @@ func (x *Error) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Error) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
 }
 
 type RewrapKeyRequest struct {
@@ -1016,11 +1025,15 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\fUnwrapResult\x121\n" +
 	"\x03key\x18\x01 \x01(\v2\x1d.keyberg.v1.UnwrapKeyResponseH\x00R\x03key\x12)\n" +
 	"\x05error\x18\x02 \x01(\v2\x11.keyberg.v1.ErrorH\x00R\x05errorB\b\n" +
-	"\x06result\"M\n" +
+	"\x06result\"\xc7\x01\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"\xa4\x01\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12;\n" +
+	"\bmetadata\x18\x04 \x03(\v2\x1f.keyberg.v1.Error.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa4\x01\n" +
 	"\x10RewrapKeyRequest\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x1f\n" +
 	"\vwrapped_key\x18\x02 \x01(\fR\n" +
@@ -1070,7 +1083,7 @@ func file_keyberg_v1_keys_proto_rawDescGZIP() []byte {
 }
 
 var file_keyberg_v1_keys_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keyberg_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_keyberg_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_keyberg_v1_keys_proto_goTypes = []any{
 	(WrapMode)(0),                   // 0: keyberg.v1.WrapMode
 	(*WrapKeyRequest)(nil),          // 1: keyberg.v1.WrapKeyRequest
@@ -1088,38 +1101,40 @@ var file_keyberg_v1_keys_proto_goTypes = []any{
 	(*ListKeysRequest)(nil),         // 13: keyberg.v1.ListKeysRequest
 	(*ListKeysResponse)(nil),        // 14: keyberg.v1.ListKeysResponse
 	(*KeyInfo)(nil),                 // 15: keyberg.v1.KeyInfo
-	(*durationpb.Duration)(nil),     // 16: google.protobuf.Duration
+	nil,                             // 16: keyberg.v1.Error.MetadataEntry
+	(*durationpb.Duration)(nil),     // 17: google.protobuf.Duration
 }
 var file_keyberg_v1_keys_proto_depIdxs = []int32{
 	0,  // 0: keyberg.v1.WrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	16, // 1: keyberg.v1.WrapKeyResponse.ttl:type_name -> google.protobuf.Duration
-	16, // 2: keyberg.v1.UnwrapKeyResponse.ttl:type_name -> google.protobuf.Duration
+	17, // 1: keyberg.v1.WrapKeyResponse.ttl:type_name -> google.protobuf.Duration
+	17, // 2: keyberg.v1.UnwrapKeyResponse.ttl:type_name -> google.protobuf.Duration
 	0,  // 3: keyberg.v1.GenerateKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	16, // 4: keyberg.v1.GenerateKeyResponse.ttl:type_name -> google.protobuf.Duration
+	17, // 4: keyberg.v1.GenerateKeyResponse.ttl:type_name -> google.protobuf.Duration
 	3,  // 5: keyberg.v1.BatchUnwrapKeysRequest.requests:type_name -> keyberg.v1.UnwrapKeyRequest
 	9,  // 6: keyberg.v1.BatchUnwrapKeysResponse.results:type_name -> keyberg.v1.UnwrapResult
 	4,  // 7: keyberg.v1.UnwrapResult.key:type_name -> keyberg.v1.UnwrapKeyResponse
 	10, // 8: keyberg.v1.UnwrapResult.error:type_name -> keyberg.v1.Error
-	0,  // 9: keyberg.v1.RewrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	15, // 10: keyberg.v1.ListKeysResponse.keys:type_name -> keyberg.v1.KeyInfo
-	0,  // 11: keyberg.v1.KeyInfo.mode:type_name -> keyberg.v1.WrapMode
-	1,  // 12: keyberg.v1.KeyService.WrapKey:input_type -> keyberg.v1.WrapKeyRequest
-	3,  // 13: keyberg.v1.KeyService.UnwrapKey:input_type -> keyberg.v1.UnwrapKeyRequest
-	5,  // 14: keyberg.v1.KeyService.GenerateKey:input_type -> keyberg.v1.GenerateKeyRequest
-	7,  // 15: keyberg.v1.KeyService.BatchUnwrapKeys:input_type -> keyberg.v1.BatchUnwrapKeysRequest
-	11, // 16: keyberg.v1.KeyService.RewrapKey:input_type -> keyberg.v1.RewrapKeyRequest
-	13, // 17: keyberg.v1.KeyService.ListKeys:input_type -> keyberg.v1.ListKeysRequest
-	2,  // 18: keyberg.v1.KeyService.WrapKey:output_type -> keyberg.v1.WrapKeyResponse
-	4,  // 19: keyberg.v1.KeyService.UnwrapKey:output_type -> keyberg.v1.UnwrapKeyResponse
-	6,  // 20: keyberg.v1.KeyService.GenerateKey:output_type -> keyberg.v1.GenerateKeyResponse
-	8,  // 21: keyberg.v1.KeyService.BatchUnwrapKeys:output_type -> keyberg.v1.BatchUnwrapKeysResponse
-	12, // 22: keyberg.v1.KeyService.RewrapKey:output_type -> keyberg.v1.RewrapKeyResponse
-	14, // 23: keyberg.v1.KeyService.ListKeys:output_type -> keyberg.v1.ListKeysResponse
-	18, // [18:24] is the sub-list for method output_type
-	12, // [12:18] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	16, // 9: keyberg.v1.Error.metadata:type_name -> keyberg.v1.Error.MetadataEntry
+	0,  // 10: keyberg.v1.RewrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
+	15, // 11: keyberg.v1.ListKeysResponse.keys:type_name -> keyberg.v1.KeyInfo
+	0,  // 12: keyberg.v1.KeyInfo.mode:type_name -> keyberg.v1.WrapMode
+	1,  // 13: keyberg.v1.KeyService.WrapKey:input_type -> keyberg.v1.WrapKeyRequest
+	3,  // 14: keyberg.v1.KeyService.UnwrapKey:input_type -> keyberg.v1.UnwrapKeyRequest
+	5,  // 15: keyberg.v1.KeyService.GenerateKey:input_type -> keyberg.v1.GenerateKeyRequest
+	7,  // 16: keyberg.v1.KeyService.BatchUnwrapKeys:input_type -> keyberg.v1.BatchUnwrapKeysRequest
+	11, // 17: keyberg.v1.KeyService.RewrapKey:input_type -> keyberg.v1.RewrapKeyRequest
+	13, // 18: keyberg.v1.KeyService.ListKeys:input_type -> keyberg.v1.ListKeysRequest
+	2,  // 19: keyberg.v1.KeyService.WrapKey:output_type -> keyberg.v1.WrapKeyResponse
+	4,  // 20: keyberg.v1.KeyService.UnwrapKey:output_type -> keyberg.v1.UnwrapKeyResponse
+	6,  // 21: keyberg.v1.KeyService.GenerateKey:output_type -> keyberg.v1.GenerateKeyResponse
+	8,  // 22: keyberg.v1.KeyService.BatchUnwrapKeys:output_type -> keyberg.v1.BatchUnwrapKeysResponse
+	12, // 23: keyberg.v1.KeyService.RewrapKey:output_type -> keyberg.v1.RewrapKeyResponse
+	14, // 24: keyberg.v1.KeyService.ListKeys:output_type -> keyberg.v1.ListKeysResponse
+	19, // [19:25] is the sub-list for method output_type
+	13, // [13:19] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_keyberg_v1_keys_proto_init() }
@@ -1137,7 +1152,7 @@ func file_keyberg_v1_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keyberg_v1_keys_proto_rawDesc), len(file_keyberg_v1_keys_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

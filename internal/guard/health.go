@@ -1,0 +1,110 @@
+package guard
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+const (
+	// tripAfter is how many calls in a row must fail for the breaker to open.
+	tripAfter = 5
+	// probeEvery is how often an open breaker lets a call through.
+	probeEvery = time.Second
+)
+
+// A State is what the last call showed of a provider.
+type State string
+
+// The states.
+const (
+	// Unused means that no call has ended yet.
+	Unused State = "unused"
+	// Up means that it answers, if only to say that a key is wrong.
+	Up State = "up"
+	// Refusing means that it does not accept the daemon's credentials.
+	Refusing State = "refusing"
+	// Down means an outage.
+	Down State = "down"
+)
+
+// Status describes a provider.
+type Status struct {
+	State State
+	// LastError is the last outage or refusal, even if it is over.
+	LastError   string
+	LastErrorAt time.Time
+	// Calls counts attempts, retries included.
+	Calls int64
+}
+
+// health is a provider's status and its breaker. Unlike the usual breaker it
+// does not wait for one probe to end before it sends the next, so a probe that
+// hangs cannot hide that the provider is back.
+type health struct {
+	logger *slog.Logger
+	local  bool
+
+	mu        sync.Mutex
+	status    Status
+	failures  int // calls in a row that ended in an outage
+	nextProbe time.Time
+}
+
+// admit returns how many attempts a call may make, or why it may make none.
+func (h *health) admit() (attempts int, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch now := time.Now(); {
+	case h.local:
+		return 1, nil
+	case h.failures < tripAfter:
+		return maxAttempts, nil
+	case now.Before(h.nextProbe):
+		return 0, fault.ProviderUnavailable.Errorf("the provider is down, and is tried again each second; its last error: %s", h.status.LastError)
+	default:
+		h.nextProbe = now.Add(probeEvery)
+		return 1, nil
+	}
+}
+
+func (h *health) count() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.status.Calls++
+}
+
+// record takes in how a call ended.
+func (h *health) record(err error) {
+	state := Up
+	if isDown(err) {
+		state = Down
+	} else if err != nil && fault.ReasonOf(err) == fault.ProviderDenied && !isRelayed(err) {
+		state = Refusing
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.failures++; state != Down {
+		h.failures = 0
+	} else if h.failures == tripAfter {
+		h.nextProbe = time.Now().Add(probeEvery)
+	}
+	// Only outages are logged: refusals can alternate with answers on every call.
+	if was := h.status.State; state == Down && was != Down {
+		h.logger.Warn("the provider is down", "error", err)
+	} else if state != Down && was == Down {
+		h.logger.Info("the provider answers again")
+	}
+	if h.status.State = state; state != Up {
+		h.status.LastError, h.status.LastErrorAt = err.Error(), time.Now()
+	}
+}
+
+func (h *health) snapshot() Status {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.status
+}
