@@ -7,15 +7,14 @@ package vaulttest
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/keyberg/keyberg/internal/vaulttest/process"
 )
 
 // Policy is all that keyberg needs from Vault.
@@ -27,25 +26,18 @@ path "transit/keys"      { capabilities = ["list"] }
 // A Server is a Vault in dev mode, with a transit engine at "transit". Its
 // methods fail the test that started it when Vault refuses them.
 type Server struct {
-	Address string // http://127.0.0.1:PORT
+	Address string // http://127.0.0.1:PORT, or https after StartTLS
 	Token   string // the root token
+	CAFile  string // after StartTLS, the CA of Vault's certificate
 
-	t        TB
-	client   *http.Client
-	auditLog string
+	t         TB
+	client    *http.Client
+	auditLog  string
+	unsealKey string
 }
 
-// TB is the part of testing.TB that is needed here, so that a benchmark program
-// can stand in for a test.
-type TB interface {
-	Helper()
-	Fatal(args ...any)
-	Fatalf(format string, args ...any)
-	Skipf(format string, args ...any)
-	Cleanup(func())
-	TempDir() string
-	Context() context.Context
-}
+// TB is a test, or a benchmark program that stands in for one.
+type TB = process.TB
 
 // Start returns a running Vault that ends with the test.
 func Start(t TB) *Server {
@@ -59,16 +51,13 @@ func Start(t TB) *Server {
 // and which slows Vault down.
 func StartUncounted(t TB) *Server {
 	t.Helper()
-	program := find(t)
-	dir := t.TempDir()
-	s := &Server{
-		t:        t,
-		client:   &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute},
-		auditLog: filepath.Join(dir, "audit.log"),
-	}
-	s.launch(program, dir)
-	s.Write("sys/mounts/transit", map[string]any{"type": "transit"})
-	return s
+	return launch(t, false)
+}
+
+// StartTLS is [StartUncounted] over TLS, with a CA of its own.
+func StartTLS(t TB) *Server {
+	t.Helper()
+	return launch(t, true)
 }
 
 // CreateKey makes a transit key of Vault's default type.
@@ -93,9 +82,72 @@ func (s *Server) LeastPrivilegeToken() string {
 func (s *Server) TokenWith(policy string) string {
 	s.t.Helper()
 	name := randomName()
-	s.Write("sys/policies/acl/"+name, map[string]any{"policy": policy})
+	s.SetPolicy(name, policy)
 	reply := s.write("auth/token/create", map[string]any{"policies": []string{name}, "no_default_policy": true})
 	return reply.Auth.ClientToken
+}
+
+// NewToken returns a new token, made with the parameters of auth/token/create.
+func (s *Server) NewToken(parameters map[string]any) string {
+	s.t.Helper()
+	return s.write("auth/token/create", parameters).Auth.ClientToken
+}
+
+// SetPolicy makes or replaces a policy, at once for all tokens that have it.
+func (s *Server) SetPolicy(name, policy string) {
+	s.t.Helper()
+	s.Write("sys/policies/acl/"+name, map[string]any{"policy": policy})
+}
+
+// An AppRole is a role of the auth method at "approle".
+type AppRole struct {
+	Name             string // of the role, and of its policy
+	RoleID, SecretID string
+}
+
+// AppRole makes a role with a policy of its own, which starts as [Policy]. Its
+// tokens live for ttl, and up to maxTTL if they are renewed.
+func (s *Server) AppRole(ttl, maxTTL time.Duration) AppRole {
+	s.t.Helper()
+	if s.Read("sys/auth")["approle/"] == nil {
+		s.Write("sys/auth/approle", map[string]any{"type": "approle"})
+		// Five refused logins would otherwise lock a role out for 15 minutes.
+		s.Write("sys/auth/approle/tune", map[string]any{"user_lockout_config": map[string]any{"lockout_disable": true}})
+	}
+	role := AppRole{Name: randomName(), RoleID: randomName()}
+	s.SetPolicy(role.Name, Policy)
+	path := "auth/approle/role/" + role.Name
+	s.Write(path, map[string]any{"role_id": role.RoleID, "token_policies": role.Name, "token_ttl": ttl.String(), "token_max_ttl": maxTTL.String()})
+	role.SecretID, _ = s.Write(path+"/secret-id", nil)["secret_id"].(string)
+	return role
+}
+
+// RevokeLogins revokes every token that the auth method at mount has issued.
+func (s *Server) RevokeLogins(mount string) {
+	s.t.Helper()
+	s.Write("sys/leases/revoke-prefix/auth/"+mount+"/login", map[string]any{"sync": true})
+}
+
+// Seal makes Vault answer 503 until [Server.Unseal].
+func (s *Server) Seal() {
+	s.t.Helper()
+	s.Write("sys/seal", nil)
+}
+
+// Unseal brings back a sealed Vault, with all that it held.
+func (s *Server) Unseal() {
+	s.t.Helper()
+	s.Write("sys/unseal", map[string]any{"key": s.unsealKey})
+}
+
+// Read returns the data at a path below /v1/, as root.
+func (s *Server) Read(path string) map[string]any {
+	s.t.Helper()
+	r, err := s.call(http.MethodGet, path, nil)
+	if err != nil {
+		s.t.Fatalf("vault read %s: %v", path, err)
+	}
+	return r.Data
 }
 
 // Write sends body to a path below /v1/ as root, and returns the reply's data.
@@ -108,10 +160,13 @@ func (s *Server) Write(path string, body map[string]any) map[string]any {
 // the test's own included. It counts them in Vault's audit log.
 func (s *Server) Calls() int {
 	s.t.Helper()
-	log, err := os.ReadFile(s.auditLog)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	return s.CallsTo("transit/")
+}
+
+// CallsTo is [Server.Calls] for the paths that begin with prefix.
+func (s *Server) CallsTo(prefix string) int {
+	s.t.Helper()
+	log := s.readFile(s.auditLog)
 	calls := 0
 	// A last line without its end is still being written.
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
@@ -122,7 +177,7 @@ func (s *Server) Calls() int {
 		if err := json.Unmarshal(line, &entry); err != nil {
 			s.t.Fatalf("vault's audit log: %v", err)
 		}
-		if entry.Type == "request" && strings.HasPrefix(entry.Request.Path, "transit/") {
+		if entry.Type == "request" && strings.HasPrefix(entry.Request.Path, prefix) {
 			calls++
 		}
 	}

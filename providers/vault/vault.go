@@ -17,19 +17,6 @@ import (
 	"github.com/keyberg/keyberg/providers"
 )
 
-// Options says how to reach Vault. No VAULT_* variable adds to it.
-type Options struct {
-	// Address is the server's URL, such as https://vault:8200. It is required.
-	Address string
-	// Mount is the transit engine's path. Empty means "transit".
-	Mount string
-	// Token is the Vault token. Set either it or TokenFile.
-	Token string
-	// TokenFile holds the token. It is read for each request, so another
-	// program may replace it.
-	TokenFile string
-}
-
 // New returns a provider for the transit engine that opts describes. It checks
 // opts and reads the token, but does not call Vault.
 func New(opts Options) (providers.Provider, error) {

@@ -1,0 +1,142 @@
+// Package process runs a real server on loopback for the length of a test.
+package process
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// TB is the part of testing.TB that is needed here, so that a benchmark program
+// can stand in for a test.
+type TB interface {
+	Helper()
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Skipf(format string, args ...any)
+	Cleanup(func())
+	TempDir() string
+	Context() context.Context
+}
+
+// Find returns the path of a program. Without it the test is skipped with
+// advice, or fails if $CI or $KEYBERG_TEST_SERVERS is set.
+func Find(t TB, name, advice string) string {
+	t.Helper()
+	program, err := exec.LookPath(name)
+	if err == nil {
+		return program
+	}
+	stop := t.Skipf
+	if os.Getenv("CI") != "" || os.Getenv("KEYBERG_TEST_SERVERS") != "" {
+		stop = t.Fatalf
+	}
+	stop("this test needs a server: %v\n%s", err, advice)
+	return ""
+}
+
+// supervisor runs its arguments until its standard input ends. That happens
+// however the test's process dies, even when no cleanup runs.
+const supervisor = `exec 3<&0
+"$@" &
+server=$!
+{ read -r _ <&3; kill -9 $server; } &
+wait $server
+kill $! 2>/dev/null`
+
+// A Process is a server that ends with the test that started it.
+type Process struct {
+	t         TB
+	name, log string
+	exited    chan struct{}
+}
+
+// Start runs program. Its environment is env, PATH and an empty HOME.
+func Start(t TB, env []string, program string, args ...string) *Process {
+	t.Helper()
+	home := t.TempDir()
+	p := &Process{t: t, name: filepath.Base(program), log: filepath.Join(home, "log"), exited: make(chan struct{})}
+	log, err := os.Create(p.log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+
+	cmd := exec.Command("/bin/sh", append([]string{"-c", supervisor, "sh", program}, args...)...)
+	cmd.Env = append([]string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}, env...)
+	cmd.Stdout, cmd.Stderr = log, log
+	lifeline, err := cmd.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = cmd.Wait()
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		_ = lifeline.Close()
+		<-p.exited
+	})
+	return p
+}
+
+// Log returns all that the server has printed.
+func (p *Process) Log() string {
+	output, _ := os.ReadFile(p.log)
+	return string(output)
+}
+
+// Await returns once ready does so without an error.
+func (p *Process) Await(ready func() error) {
+	p.t.Helper()
+	deadline := time.After(3 * time.Minute)
+	for err := ready(); err != nil; err = ready() {
+		select {
+		case <-p.exited:
+			p.t.Fatalf("%s exited as it started: %v\n%s", p.name, err, p.Log())
+		case <-deadline:
+			p.t.Fatalf("%s did not start: %v\n%s", p.name, err, p.Log())
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// AwaitLog returns once the server has printed text. Unlike an answer on its
+// port, that cannot come from another test's server.
+func (p *Process) AwaitLog(text string) {
+	p.t.Helper()
+	p.Await(func() error {
+		if !strings.Contains(p.Log(), text) {
+			return fmt.Errorf("its log lacks %q", text)
+		}
+		return nil
+	})
+}
+
+// FreePorts returns the first of two free loopback ports in a row.
+func FreePorts(t TB) int {
+	t.Helper()
+	for range 100 {
+		first, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		address := first.Addr().(*net.TCPAddr)
+		second, err := net.ListenTCP("tcp", &net.TCPAddr{IP: address.IP, Port: address.Port + 1})
+		_ = first.Close()
+		if err == nil {
+			_ = second.Close()
+			return address.Port
+		}
+	}
+	t.Fatal("found no two free ports in a row")
+	return 0
+}

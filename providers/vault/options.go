@@ -1,0 +1,71 @@
+package vault
+
+import "fmt"
+
+// Options says how to reach Vault. No VAULT_* variable adds to it. Exactly one
+// of Token, TokenFile, AppRole and Kubernetes is required.
+type Options struct {
+	// Address is the server's URL, such as https://vault:8200. It is required.
+	Address string
+	// Mount is the transit engine's path. Empty means "transit".
+	Mount string
+	// Namespace holds both the transit engine and the auth method. Vault
+	// Community ignores it.
+	Namespace string
+	// CAFile holds the PEM certificates to trust in place of the system's.
+	CAFile string
+
+	// Token is the Vault token.
+	Token string `json:"-"`
+	// TokenFile holds the token. It is read for each request, so another
+	// program may replace it.
+	TokenFile string
+	// AppRole logs in with a role id and a secret id.
+	AppRole *AppRole
+	// Kubernetes logs in with a service account's token.
+	Kubernetes *Kubernetes
+}
+
+// AppRole describes a login by Vault's AppRole method.
+type AppRole struct {
+	// RoleID is required.
+	RoleID string `json:"-"`
+	// SecretID is the secret id. Set either it or SecretIDFile.
+	SecretID string `json:"-"`
+	// SecretIDFile holds the secret id. It is read for each login.
+	SecretIDFile string
+	// Mount is the method's path below auth/. Empty means "approle".
+	Mount string
+}
+
+// Kubernetes describes a login by Vault's Kubernetes method.
+type Kubernetes struct {
+	// Role is the role in Vault. It is required.
+	Role string
+	// TokenFile holds the service account's token. It is read for each login.
+	// Empty means the file that Kubernetes mounts in a pod.
+	TokenFile string
+	// Mount is the method's path below auth/. Empty means "kubernetes".
+	Mount string
+}
+
+// Format implements [fmt.Formatter], and hides the token.
+func (o Options) Format(f fmt.State, verb rune) {
+	type options Options
+	o.Token = redact(o.Token)
+	fmt.Fprintf(f, fmt.FormatString(f, verb), options(o))
+}
+
+// Format implements [fmt.Formatter], and hides both ids.
+func (a AppRole) Format(f fmt.State, verb rune) {
+	type appRole AppRole
+	a.RoleID, a.SecretID = redact(a.RoleID), redact(a.SecretID)
+	fmt.Fprintf(f, fmt.FormatString(f, verb), appRole(a))
+}
+
+func redact(credential string) string {
+	if credential == "" {
+		return ""
+	}
+	return "[redacted]"
+}
