@@ -26,9 +26,9 @@ providers:
   local: {type: keyring, path: ../keyring.json}
   vault: {type: vault, address: "https://vault:8200", mount: kms, token_file: /run/token}
 keys:
-  - {match: pii, provider: vault, key: é, wrap: envelope}
+  - {match: pii, provider: vault, key: é, wrap: envelope, previous: [{provider: local, key: old}]}
   - {match: "*", provider: local}
-cache: {ttl: 0, max_entries: 1_000, branch_lifetime: 1h}
+cache: {ttl: 0, max_entries: 1_000, stale_for: 2m, branch_lifetime: 1h}
 streams: {memory: 64Mi, wait: 1s}
 audit: {path: audit.jsonl}
 drain_timeout: 3s
@@ -72,23 +72,43 @@ func TestMain(m *testing.M) {
 
 func TestDefaults(t *testing.T) {
 	c := mustParse(t, minimal+"cache:\nlisten:\n")
-	want(t, []any{c.Listen[0].Address, c.Listen[0].Permissions(), c.Keys}, "[unix:///run/keyberg/keyberg.sock -rw------- [{* local  }]]")
-	want(t, []any{c.Cache, c.Audit == nil, c.Policy == nil}, "[{5m0s 100000 24h0m0s} true true]")
-	want(t, mustParse(t, minimal+"cache: {ttl: 1s}").Cache, "{1s 100000 24h0m0s}")
+	want(t, []any{c.Listen[0].Address, c.Listen[0].Permissions(), c.Keys}, "[unix:///run/keyberg/keyberg.sock -rw------- [{* local   []}]]")
+	want(t, []any{c.Cache, c.Audit == nil, c.Policy == nil}, "[{5m0s 100000 0s 24h0m0s} true true]")
+	want(t, mustParse(t, minimal+"cache: {ttl: 1s}").Cache, "{1s 100000 0s 24h0m0s}")
 	want(t, mustParse(t, minimal+`audit: {path: "-"}`).Audit.Path, "-")
 }
 
 func TestEverySettingArrivesWithPathsFromTheConfigsFolder(t *testing.T) {
 	c := mustParse(t, full)
 	want(t, c.Listen, "[{unix:///etc/keyberg/run/k.sock 432 false} {127.0.0.1:7443 0 true}]")
-	want(t, c.Providers, "map[local:{keyring /etc/keyring.json   [redacted] } vault:{vault  https://vault:8200 kms [redacted] /run/token}]")
-	want(t, c.Keys, "[{pii vault é envelope} {* local  }]")
-	want(t, []any{c.Cache, c.Streams, c.Audit.Path, c.DrainTimeout}, "[{0s 1000 1h0m0s} {67108864 1s} /etc/keyberg/audit.jsonl 3s]")
+	want(t, c.Providers["local"].Equal(Provider{Type: Keyring, Path: "/etc/keyring.json"}), "true")
+	want(t, c.Providers["vault"].Equal(Provider{Type: Vault, Address: "https://vault:8200", Mount: "kms", TokenFile: "/run/token"}), "true")
+	want(t, c.Keys, "[{pii vault é envelope [{local old}]} {* local   []}]")
+	want(t, []any{c.Cache, c.Streams, c.Audit.Path, c.DrainTimeout}, "[{0s 1000 2m0s 1h0m0s} {67108864 1s} /etc/keyberg/audit.jsonl 3s]")
 	want(t, c.Policy.Rules, "[{[ann uid:185] [*] [wrap unwrap] } {[ann uid:185] [pii] [*] deny}]")
 	want(t, c.Policy.MayImpersonate("uid:7", "job-7"), "true")
 }
 
+func TestHubAddressesAreResolvedLikeAListeners(t *testing.T) {
+	want(t, mustParse(t, `providers: {hub: {type: upstream, address: "unix:hub.sock"}}`).Providers["hub"].Addresses, "[unix:///etc/keyberg/hub.sock]")
+	want(t, mustParse(t, `providers: {hub: {type: upstream, addresses: ["a:1", "b:2"]}}`).Providers["hub"].Addresses, "[a:1 b:2]")
+}
+
+func TestProvidersAreEqualOnlyWithTheSameSecrets(t *testing.T) {
+	for _, login := range []string{"token: %s", "approle: {role_id: r, secret_id: %s}"} {
+		with := func(secret string) Provider {
+			return mustParse(t, fmt.Sprintf("providers: {v: {type: vault, address: x, "+login+"}}", secret)).Providers["v"]
+		}
+		one := with("one")
+		want(t, []bool{one.Equal(with("one")), one.Equal(with("two")), one.Equal(with("one"))}, "[true false true]")
+	}
+}
+
 var refusals = map[string]struct{ text, want string }{
+	"bare uid":                  {minimal + "policy: {rules: [{users: [0], keys: [a], actions: [wrap], effect: deny}]}", `line 2: policy.rules[0].users[0]: 0 is a bare number; write "uid:0"`},
+	"unknown previous provider": {minimal + "keys: [{match: a, provider: local, previous: [{provider: locl}]}]", `line 2: keys[0].previous[0].provider: unknown provider "locl"`},
+	"hub without an address":    {"providers:\n  h: {type: upstream}", "line 2: providers.h: give either address"},
+	"field of another type":     {"providers:\n  h: {type: awskms, mount: x}", `line 2: providers.h.mount: unknown field "mount"`},
 	"unknown field":             {minimal + "cache:\n  max_entrys: 1", `line 3: cache.max_entrys: unknown field "max_entrys"; did you mean "max_entries"`},
 	"unknown section":           {minimal + "Polcy: {}", `line 2: Polcy: unknown field "Polcy"; did you mean "policy"`},
 	"unknown type":              {"providers:\n  v:\n    type: valut", `line 3: providers.v.type: unknown type "valut"; did you mean "vault"`},
