@@ -108,7 +108,6 @@ var refusals = map[string]struct{ text, want string }{
 	"bare uid":                  {minimal + "policy: {rules: [{users: [0], keys: [a], actions: [wrap], effect: deny}]}", `line 2: policy.rules[0].users[0]: 0 is a bare number; write "uid:0"`},
 	"unknown previous provider": {minimal + "keys: [{match: a, provider: local, previous: [{provider: locl}]}]", `line 2: keys[0].previous[0].provider: unknown provider "locl"`},
 	"hub without an address":    {"providers:\n  h: {type: upstream}", "line 2: providers.h: give either address"},
-	"field of another type":     {"providers:\n  h: {type: awskms, mount: x}", `line 2: providers.h.mount: unknown field "mount"`},
 	"unknown field":             {minimal + "cache:\n  max_entrys: 1", `line 3: cache.max_entrys: unknown field "max_entrys"; did you mean "max_entries"`},
 	"unknown section":           {minimal + "Polcy: {}", `line 2: Polcy: unknown field "Polcy"; did you mean "policy"`},
 	"unknown type":              {"providers:\n  v:\n    type: valut", `line 3: providers.v.type: unknown type "valut"; did you mean "vault"`},

@@ -9,6 +9,8 @@ import (
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/hub"
 	"github.com/keyberg/keyberg/providers"
+	"github.com/keyberg/keyberg/providers/awskms"
+	"github.com/keyberg/keyberg/providers/gcpkms"
 	"github.com/keyberg/keyberg/providers/keyring"
 	"github.com/keyberg/keyberg/providers/vault"
 )
@@ -19,14 +21,24 @@ func newProvider(p config.Provider) (providers.Provider, error) {
 		return keyring.New(string(p.Path))
 	case config.Vault:
 		return vault.New(vaultOptions(p))
+	case config.AWSKMS:
+		return awskms.New(awskms.Options{Region: p.Region, Endpoint: p.Endpoint, RoleARN: p.RoleARN, ExternalID: p.ExternalID, STSEndpoint: p.STSEndpoint})
+	case config.GCPKMS:
+		return gcpkms.New(gcpkms.Options{Endpoint: p.Endpoint, CredentialsFile: string(p.CredentialsFile), Insecure: p.Insecure, KeyRings: p.KeyRings})
 	}
 	return nil, fmt.Errorf("unknown type %q", p.Type)
 }
 
 func vaultOptions(p config.Provider) vault.Options {
 	opts := vault.Options{
-		Address: p.Address, Mount: p.Mount,
+		Address: p.Address, Mount: p.Mount, Namespace: p.Namespace, CAFile: string(p.CAFile),
 		Token: string(p.Token.Reveal()), TokenFile: string(p.TokenFile),
+	}
+	if r := p.AppRole; r != nil {
+		opts.AppRole = &vault.AppRole{RoleID: r.RoleID, SecretID: string(r.SecretID.Reveal()), SecretIDFile: string(r.SecretIDFile), Mount: r.Mount}
+	}
+	if k := p.Kubernetes; k != nil {
+		opts.Kubernetes = &vault.Kubernetes{Role: k.Role, TokenFile: string(k.TokenFile), Mount: k.Mount}
 	}
 	return opts
 }
