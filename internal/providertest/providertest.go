@@ -31,14 +31,21 @@ type Harness struct {
 	Retire func(t *testing.T, key string)
 	// Disable withdraws a whole key. Nil means that the KMS cannot.
 	Disable func(t *testing.T, key string)
+	// Alias gives a key one more name, and returns it. Nil means that the KMS
+	// cannot.
+	Alias func(t *testing.T, key string) (alias string)
 	// MissingKey is well formed, but names no key.
 	MissingKey string
 	// InvalidKeys are names that no key could have.
 	InvalidKeys []string
 }
 
-// Run runs the suite as subtests of t, one after another.
+// Run runs the suite as subtests of t, one after another. A provider that is a
+// [providers.Batcher] or a [providers.Namer] is tested as one.
 func Run(t *testing.T, h Harness) {
+	sample := h.New(t)
+	_, batcher := sample.(providers.Batcher)
+	_, namer := sample.(providers.Namer)
 	for _, test := range []struct {
 		name     string
 		run      func(*suite)
@@ -58,6 +65,12 @@ func Run(t *testing.T, h Harness) {
 		{"rotation_keeps_old_versions", (*suite).rotation, h.Rotate != nil},
 		{"retired_version_is_refused_alone", (*suite).retired, h.Rotate != nil && h.Retire != nil},
 		{"disabled_key_is_refused", (*suite).disabled, h.Disable != nil},
+		{"batch_keeps_its_order", (*suite).fullBatch, batcher},
+		{"batch_items_fail_alone", (*suite).mixedBatch, batcher},
+		{"batch_under_a_bad_name_is_refused", (*suite).refusedBatch, batcher},
+		{"batch_refuses_a_retired_version_alone", (*suite).retiredBatch, batcher && h.Rotate != nil && h.Retire != nil},
+		{"names_reach_the_same_key", (*suite).otherNames, namer},
+		{"missing_key_has_no_names", (*suite).noNames, namer},
 	} {
 		if !test.possible {
 			continue

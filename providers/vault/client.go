@@ -2,10 +2,13 @@ package vault
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,43 +18,77 @@ import (
 	"github.com/hashicorp/vault/api"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/text"
 )
 
 const (
-	timeout      = 10 * time.Second
-	maxReplySize = 32 << 20
-	maxIdleConns = 64
+	// connectTimeout ends a connection that does not open or has gone silent.
+	// Both would outlive the call that met them.
+	connectTimeout = 10 * time.Second
+	maxReplySize   = 32 << 20
+	maxIdleConns   = 128
 )
 
 // client makes requests to Vault. Its errors are those of package providers.
 type client struct {
-	api     *api.Client
-	address string
-	token   tokenSource
+	api       *api.Client
+	transport *http.Transport
+	address   string
 }
 
-// replyData holds what transit's replies have under "data".
-type replyData struct {
-	Ciphertext string   `json:"ciphertext"`
-	Plaintext  []byte   `json:"plaintext"`
-	Keys       []string `json:"keys"`
+// reply holds what keyberg reads of any of Vault's replies.
+type reply struct {
+	Data struct {
+		Ciphertext string        `json:"ciphertext"`
+		Plaintext  []byte        `json:"plaintext"`
+		Keys       []string      `json:"keys"`
+		Batch      []batchResult `json:"batch_results"`
+	} `json:"data"`
+	Auth struct {
+		Token   string `json:"client_token"`
+		Seconds int    `json:"lease_duration"`
+	} `json:"auth"`
+	Warnings []string `json:"warnings"`
+
+	status int
 }
 
-func newClient(address string, token tokenSource) (*client, error) {
+func (r reply) ttl() time.Duration { return time.Duration(r.Auth.Seconds) * time.Second }
+
+func newClient(opts Options) (*client, error) {
 	// The address is not quoted, since it might hold a password.
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || strings.ContainsAny(address, "@?#") {
+	u, err := url.Parse(opts.Address)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || strings.ContainsAny(opts.Address, "@?#") {
 		return nil, errors.New("address must be a plain URL such as https://vault:8200")
 	}
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: connectTimeout, PingTimeout: connectTimeout},
+		MaxIdleConnsPerHost: maxIdleConns,
+		IdleConnTimeout:     time.Minute,
+	}
+	if opts.CAFile != "" {
+		if u.Scheme != "https" {
+			return nil, errors.New("ca_file needs an https address")
+		}
+		if transport.TLSClientConfig, err = trust(opts.CAFile); err != nil {
+			return nil, err
+		}
+	}
+	headers := http.Header{api.RequestHeaderName: {"true"}}
+	if strings.Trim(opts.Namespace, "/") != "" {
+		namespace, err := cleanPath("namespace", opts.Namespace, "sales")
+		if err != nil {
+			return nil, err
+		}
+		headers.Set(api.NamespaceHeaderName, namespace)
+	}
 	// A Config of our own has no retries, and nothing from the environment.
-	vault, err := api.NewClient(&api.Config{Address: address, HttpClient: &http.Client{
-		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			ForceAttemptHTTP2:   true,
-			TLSHandshakeTimeout: timeout,
-			MaxIdleConnsPerHost: maxIdleConns,
-			IdleConnTimeout:     time.Minute,
-		},
+	vault, err := api.NewClient(&api.Config{Address: opts.Address, HttpClient: &http.Client{
+		Transport: transport,
 		// The library follows a standby's redirect itself, and never to plain HTTP.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}})
@@ -60,41 +97,53 @@ func newClient(address string, token tokenSource) (*client, error) {
 	}
 	// Undo what the library takes from the environment all the same.
 	vault.ClearToken()
-	vault.SetHeaders(http.Header{api.RequestHeaderName: {"true"}})
+	vault.SetHeaders(headers)
 	vault.SetWrappingLookupFunc(func(_, _ string) string { return "" })
-	return &client{api: vault, address: address, token: token}, nil
+	// The library would read a refusal of any size.
+	vault = vault.WithResponseCallbacks(func(r *api.Response) { r.Body = http.MaxBytesReader(nil, r.Body, maxReplySize) })
+	return &client{api: vault, transport: transport, address: opts.Address}, nil
 }
 
-// withTimeout bounds one call of the provider. Its cause tells our own
-// deadline, which is an outage, from the caller's.
-func withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout,
-		fault.ProviderUnavailable.Errorf("vault did not answer within %v; check its health and the network", timeout))
+func trust(caFile string) (*tls.Config, error) {
+	pem, err := text.ReadFile(caFile, maxFileSize)
+	if err != nil {
+		return nil, fmt.Errorf("read ca_file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("ca_file %s holds no PEM certificate", caFile)
+	}
+	return &tls.Config{RootCAs: roots}, nil
 }
 
-func (c *client) write(ctx context.Context, path string, body request) (replyData, error) {
+// write sends body to path. A login has no token.
+func (c *client) write(ctx context.Context, t *token, path string, body any) (reply, error) {
 	encoded, err := json.Marshal(body)
 	if err != nil {
-		return replyData{}, err
+		return reply{}, err
 	}
-	logical, err := c.logical()
-	if err != nil {
-		return replyData{}, err
-	}
-	response, err := logical.WriteRawWithContext(ctx, path, encoded)
+	response, err := c.as(t).WriteRawWithContext(ctx, path, encoded)
 	defer closeBody(response)
-	if err != nil {
-		return replyData{}, c.translate(ctx, err, "update", path)
+	if _, batch := body.(batchRequest); err == nil || batch && hasFailedItems(err) {
+		return c.decode(ctx, response)
 	}
-	return c.decode(ctx, response)
+	return reply{}, c.translate(ctx, err, "update", path)
 }
 
-func (c *client) list(ctx context.Context, path string) ([]string, error) {
-	logical, err := c.logical()
+// lookUp succeeds if t is alive and may look itself up.
+func (c *client) lookUp(ctx context.Context, t *token) error {
+	const path = "auth/token/lookup-self"
+	response, err := c.as(t).ReadRawWithContext(ctx, path)
+	defer closeBody(response)
 	if err != nil {
-		return nil, err
+		return c.translate(ctx, err, "read", path)
 	}
-	response, err := logical.ReadRawWithDataWithContext(ctx, path, url.Values{"list": {"true"}})
+	_, err = c.decode(ctx, response)
+	return err
+}
+
+func (c *client) list(ctx context.Context, t *token, path string) ([]string, error) {
+	response, err := c.as(t).ReadRawWithDataWithContext(ctx, path, url.Values{"list": {"true"}})
 	defer closeBody(response)
 	if isEmptyList(err) {
 		return nil, nil
@@ -102,40 +151,36 @@ func (c *client) list(ctx context.Context, path string) ([]string, error) {
 	if err != nil {
 		return nil, c.translate(ctx, err, "list", path)
 	}
-	data, err := c.decode(ctx, response)
-	if err == nil && data.Keys == nil {
+	r, err := c.decode(ctx, response)
+	if err == nil && r.Data.Keys == nil {
 		return nil, c.nonsense()
 	}
-	return data.Keys, err
+	return r.Data.Keys, err
 }
 
-// logical returns the library's client, with the current token.
-func (c *client) logical() (*api.Logical, error) {
-	token, err := c.token()
-	if err != nil {
-		return nil, fault.ProviderUnavailable.Errorf("%w", err)
+// as returns the library's client, with t unless that is nil.
+func (c *client) as(t *token) *api.Logical {
+	if t == nil {
+		return c.api.Logical()
 	}
-	return c.api.WithRequestCallbacks(func(r *api.Request) { r.ClientToken = token }).Logical(), nil
+	return c.api.WithRequestCallbacks(func(r *api.Request) { r.ClientToken = string(t.value.Reveal()) }).Logical()
 }
 
-func (c *client) decode(ctx context.Context, response *api.Response) (replyData, error) {
-	var reply struct {
-		Data     replyData `json:"data"`
-		Warnings []string  `json:"warnings"`
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize))
+func (c *client) decode(ctx context.Context, response *api.Response) (reply, error) {
+	body, err := io.ReadAll(response.Body)
 	defer clear(body)
 	if err != nil {
-		return replyData{}, c.unreachable(ctx, err)
+		return reply{}, c.unreachable(ctx, err)
 	}
-	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &reply) != nil {
-		return replyData{}, c.nonsense()
+	r := reply{status: response.StatusCode}
+	if json.Unmarshal(body, &r) != nil || r.status != http.StatusOK && r.Data.Batch == nil {
+		return reply{}, c.nonsense()
 	}
 	// A server that does not know associated_data goes ahead without it.
-	if slices.ContainsFunc(reply.Warnings, func(w string) bool { return strings.Contains(w, "unrecognized parameters") }) {
-		return replyData{}, fault.InvalidRequest.Errorf("vault ignored part of the request, so the aad may not be bound; upgrade vault")
+	if slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "unrecognized parameters") }) {
+		return reply{}, fault.InvalidRequest.Errorf("vault ignored part of the request, so the aad may not be bound; upgrade vault")
 	}
-	return reply.Data, nil
+	return r, nil
 }
 
 // closeBody takes the response of a failed request too, which may be nil.

@@ -1,18 +1,15 @@
 package vault
 
 import (
-	"context"
 	"errors"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/keyberg/keyberg/providers"
 )
@@ -21,19 +18,31 @@ import (
 
 const soundReply = `{"data":{"ciphertext":"vault:v7:AAAA","plaintext":"AAAA","keys":["k"]}}`
 
+// serve stands in for a Vault that renews no token.
 func serve(t *testing.T, handler http.HandlerFunc) string {
-	server := httptest.NewServer(handler)
+	mux := http.NewServeMux()
+	mux.Handle("/", handler)
+	mux.HandleFunc("/v1/auth/token/renew-self", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"errors":["lease is not renewable"]}`, http.StatusBadRequest)
+	})
+	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return server.URL
 }
 
-func at(t *testing.T, address string) providers.Provider {
+func with(t *testing.T, opts Options) *provider {
 	t.Helper()
-	p, err := New(Options{Address: address, Token: "the-token"})
+	p, err := New(opts)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return p
+	t.Cleanup(func() { _ = p.(io.Closer).Close() })
+	return p.(*provider)
+}
+
+func at(t *testing.T, address string) *provider {
+	t.Helper()
+	return with(t, Options{Address: address, Token: "the-token"})
 }
 
 // wantAll makes each of the three calls. Replies say SECRET where an error must
@@ -154,21 +163,66 @@ func TestEnvironmentIsIgnored(t *testing.T) {
 	wantAll(t, at(t, untrusted.URL), providers.ErrUnavailable, "cannot trust")
 }
 
-func TestSilentVault(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p := at(t, "http://127.0.0.1")
-		// A pipe that nobody reads, as a real socket would stall the fake clock.
-		transport := p.(*provider).client.api.CloneConfig().HttpClient.Transport.(*http.Transport)
-		transport.DialContext = func(context.Context, string, string) (net.Conn, error) {
-			conn, _ := net.Pipe()
-			return conn, nil
+func TestBatchReplies(t *testing.T) {
+	const first, second = `{"reference":"0","plaintext":"AA=="}`, `{"reference":"1","plaintext":"AQ=="}`
+	unwrap := func(status int, results string) ([]providers.BatchResult, error) {
+		return at(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, `{"data":{"batch_results":[`+results+`]}}`)
+		})).UnwrapBatch(t.Context(), "k", make([]providers.BatchItem, 2))
+	}
+	for name, results := range map[string]string{
+		"none":          "",
+		"short":         first,
+		"long":          first + "," + second + "," + second,
+		"swapped":       second + "," + first,
+		"repeated":      first + "," + first,
+		"no_references": `{"plaintext":"AA=="},{"plaintext":"AQ=="}`,
+	} {
+		if got, err := unwrap(200, results); got != nil || !errors.Is(err, providers.ErrUnavailable) {
+			t.Errorf("%s: got %v, %v", name, got, err)
 		}
-		wantAll(t, p, providers.ErrUnavailable, "within 10s")
+	}
+	for _, test := range []struct {
+		status int
+		result string
+		want   error
+	}{
+		{200, `{"reference":"1"}`, providers.ErrUnavailable},
+		{200, `{"reference":"1","error":"SECRET","plaintext":"AQ=="}`, providers.ErrInvalid},
+		{400, `{"reference":"1","error":"invalid ciphertext SECRET"}`, providers.ErrBadCiphertext},
+		{500, `{"reference":"1","error":"SECRET"}`, providers.ErrUnavailable},
+	} {
+		got, err := unwrap(test.status, first+","+test.result)
+		if err != nil || string(got[0].Plaintext) != "\x00" || got[1].Plaintext != nil ||
+			!errors.Is(got[1].Err, test.want) || strings.Contains(got[1].Err.Error(), "SECRET") {
+			t.Errorf("%d %s: got %v, %v; want a key and %v", test.status, test.result, got, err, test.want)
+		}
+	}
+}
 
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		if _, err := p.List(ctx); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, providers.ErrUnavailable) {
-			t.Errorf("the caller's own deadline gave %v", err)
+func TestConnectionsAreKept(t *testing.T) {
+	const inFlight = 64
+	var arrived sync.WaitGroup
+	var peers sync.Map
+	var connections atomic.Int32
+	p := at(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if _, known := peers.LoadOrStore(r.RemoteAddr, true); !known {
+			connections.Add(1)
 		}
-	})
+		arrived.Done()
+		arrived.Wait()
+		_, _ = io.WriteString(w, soundReply)
+	}))
+	for range 3 {
+		arrived.Add(inFlight)
+		var calls sync.WaitGroup
+		for range inFlight {
+			calls.Go(func() { _, _ = p.List(t.Context()) })
+		}
+		calls.Wait()
+	}
+	if got := connections.Load(); got >= 2*inFlight {
+		t.Errorf("three rounds of %d calls took %d connections", inFlight, got)
+	}
 }

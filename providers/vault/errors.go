@@ -26,6 +26,13 @@ func (c *client) translate(ctx context.Context, err error, capability, path stri
 	if !ok {
 		return c.unreachable(ctx, err)
 	}
+	return c.refused(refusal, capability, path)
+}
+
+// errDeadToken is the denial that Vault says is about the token itself.
+var errDeadToken = fault.ProviderDenied.Errorf("vault does not accept keyberg's token, which may have expired; give keyberg a new one")
+
+func (c *client) refused(refusal *api.ResponseError, capability, path string) error {
 	switch status := refusal.StatusCode; {
 	case status == http.StatusTooManyRequests:
 		return fault.ProviderUnavailable.Errorf("vault is throttling requests; try again, or raise its rate limit quota")
@@ -39,7 +46,7 @@ func (c *client) translate(ctx context.Context, err error, capability, path stri
 	case status >= 500 || status == http.StatusPreconditionFailed:
 		return fault.ProviderUnavailable.Errorf("vault failed with HTTP status %d; try again, or see its log", status)
 	case status == http.StatusForbidden && says(refusal, "invalid token"):
-		return fault.ProviderDenied.Errorf("vault does not accept keyberg's token, which may have expired; give keyberg a new one")
+		return errDeadToken
 	case status == http.StatusForbidden || status == http.StatusUnauthorized:
 		return fault.ProviderDenied.Errorf("vault denied the request; check that keyberg's token is live and has %q on %s", capability, path)
 	case refusal.RawError:
@@ -89,16 +96,21 @@ func isEmptyList(err error) bool {
 	return ok && refusal.StatusCode == http.StatusNotFound && refusal.Errors != nil && len(refusal.Errors) == 0
 }
 
+// hasFailedItems tells a batch that has results, though some are errors, from
+// one that failed as a whole, which comes with a message.
+func hasFailedItems(err error) bool {
+	refusal, ok := errors.AsType[*api.ResponseError](err)
+	return ok && len(refusal.Errors) == 0 &&
+		(refusal.StatusCode == http.StatusBadRequest || refusal.StatusCode == http.StatusInternalServerError)
+}
+
 // unreachable explains a request that got no whole reply.
 func (c *client) unreachable(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); errors.Is(cause, providers.ErrUnavailable) {
-		return cause
-	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fault.ProviderUnavailable.Errorf("cannot trust vault at %s: %w; check the address and the system's trusted certificates", c.address, cause)
+		return fault.ProviderUnavailable.Errorf("cannot trust vault at %s: %w; check the address and ca_file", c.address, cause)
 	}
 	if cause, ok := errors.AsType[*net.OpError](err); ok {
 		return fault.ProviderUnavailable.Errorf("cannot reach vault at %s: %w; check the address and that vault is running", c.address, cause)

@@ -2,44 +2,150 @@ package vault
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/text"
+	"github.com/keyberg/keyberg/providers"
 )
 
-const maxTokenSize = 64 << 10
+const (
+	maxFileSize = 1 << 20
+	// authTimeout bounds a login or a renewal, which no caller's deadline does.
+	authTimeout = 10 * time.Second
+	// renewRetry is the wait after a renewal that Vault did not answer.
+	renewRetry = 5 * time.Second
+)
 
-// A tokenSource returns the token for the next request.
-type tokenSource func() (string, error)
+// A token is known by its address: another pointer is another token.
+type token struct {
+	value  secret.Bytes
+	issued time.Time     // zero for a given token
+	ttl    time.Duration // zero if unknown or endless
+}
 
-// newTokenSource returns a source that has worked once.
-func newTokenSource(token, file string) (tokenSource, error) {
-	if (token == "") == (file == "") {
-		return nil, errors.New("set exactly one of token_file and token")
+// A tokenSource has the tokens for requests to transit.
+type tokenSource interface {
+	// get returns the token for the next request.
+	get(ctx context.Context) (*token, error)
+	// replace returns a token to try after Vault has answered denied with 403,
+	// or denied itself if that answer stands.
+	replace(ctx context.Context, denied *token) (*token, error)
+}
+
+// newTokenSource returns the source that opts asks for. Whatever it does in the
+// background ends with life.
+func newTokenSource(life context.Context, c *client, opts Options) (tokenSource, error) {
+	ways := 0
+	for _, set := range []bool{opts.Token != "", opts.TokenFile != "", opts.AppRole != nil, opts.Kubernetes != nil} {
+		if set {
+			ways++
+		}
 	}
-	source := func() (string, error) { return parseToken("token", []byte(token)) }
-	if file != "" {
-		source = func() (string, error) { return readToken(file) }
+	switch {
+	case ways != 1:
+		return nil, errors.New("set exactly one of token, token_file, approle and kubernetes")
+	case opts.AppRole != nil:
+		return appRoleSession(life, c, *opts.AppRole)
+	case opts.Kubernetes != nil:
+		return kubernetesSession(life, c, *opts.Kubernetes)
 	}
-	if _, err := source(); err != nil {
+	read, err := newCredential("token", "vault token", opts.Token, opts.TokenFile)
+	if err != nil {
 		return nil, err
 	}
-	return source, nil
+	return &givenToken{life: life, client: c, read: read, stopRenewing: func() {}}, nil
 }
 
-func readToken(file string) (string, error) {
-	data, err := text.ReadFile(file, maxTokenSize)
+// givenToken is the source of a token that somebody else obtained. It renews
+// the token from its first use.
+type givenToken struct {
+	life   context.Context
+	client *client
+	read   credential
+
+	mu           sync.Mutex
+	current      *token
+	stopRenewing func()
+}
+
+func (g *givenToken) get(context.Context) (*token, error) {
+	// Reading under the lock keeps a slow caller from bringing an old token back.
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	value, err := g.read()
 	if err != nil {
-		return "", fmt.Errorf("read token_file: %w", err)
+		return nil, fault.ProviderUnavailable.Errorf("%w", err)
 	}
-	return parseToken("token_file "+file, data)
+	if g.current == nil || !bytes.Equal(value, g.current.value.Reveal()) {
+		g.stopRenewing()
+		ctx, cancel := context.WithCancel(g.life)
+		g.current, g.stopRenewing = &token{value: secret.New(value)}, cancel
+		go keepAlive(ctx, g.client, g.current)
+	}
+	return g.current, nil
 }
 
-func parseToken(origin string, data []byte) (string, error) {
+func (g *givenToken) replace(ctx context.Context, _ *token) (*token, error) { return g.get(ctx) }
+
+// keepAlive renews t each time that half its TTL has passed. It returns when
+// ctx ends, or Vault refuses, or t has reached its maximum TTL.
+func keepAlive(ctx context.Context, c *client, t *token) {
+	ttl := t.ttl
+	for wait := ttl / 2; sleep(ctx, wait); {
+		renewal, cancel := context.WithTimeout(ctx, authTimeout)
+		reply, err := c.write(renewal, t, "auth/token/renew-self", struct{}{})
+		cancel()
+		switch {
+		case errors.Is(err, providers.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded):
+			wait = renewRetry
+		case err != nil || reply.ttl() <= 0 || reply.ttl() < ttl:
+			return
+		default:
+			ttl = reply.ttl()
+			wait = ttl / 2
+		}
+	}
+}
+
+// sleep reports whether ctx is still alive after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// A credential returns a token or a secret id as it is now.
+type credential func() ([]byte, error)
+
+// newCredential returns a credential that has worked once. It is the value of
+// the setting called field, or else what is in the file that field_file names.
+func newCredential(field, kind, value, file string) (credential, error) {
+	read := func() ([]byte, error) { return parseCredential(field, kind, []byte(value)) }
+	if file != "" {
+		read = func() ([]byte, error) {
+			data, err := text.ReadFile(file, maxFileSize)
+			if err != nil {
+				return nil, fmt.Errorf("read %s_file: %w", field, err)
+			}
+			return parseCredential(field+"_file "+file, kind, data)
+		}
+	}
+	_, err := read()
+	return read, err
+}
+
+func parseCredential(origin, kind string, data []byte) ([]byte, error) {
 	data = bytes.TrimSpace(data)
 	if len(data) == 0 || bytes.ContainsFunc(data, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s must hold one vault token and nothing else", origin)
+		return nil, fmt.Errorf("%s must hold one %s and nothing else", origin, kind)
 	}
-	return string(data), nil
+	return data, nil
 }

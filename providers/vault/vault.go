@@ -2,7 +2,8 @@
 // or OpenBao.
 //
 // A ciphertext is Vault's own text, "vault:v1:…". Each call is one request,
-// with no retry; only a denied Wrap makes a second, to learn why.
+// with no retry. Only a denied call makes more: to try a fresh token, and for
+// Wrap to learn whether the key exists.
 package vault
 
 import (
@@ -18,28 +19,84 @@ import (
 )
 
 // New returns a provider for the transit engine that opts describes. It checks
-// opts and reads the token, but does not call Vault.
+// opts and reads the files named there, but does not call Vault.
+//
+// The provider is a [providers.Batcher] and an io.Closer. From its first call
+// until it is closed, it keeps its token alive.
 func New(opts Options) (providers.Provider, error) {
-	mount := cmp.Or(strings.Trim(opts.Mount, "/"), "transit")
-	for segment := range strings.SplitSeq(mount, "/") {
+	mount, err := cleanPath("mount", opts.Mount, "transit")
+	if err != nil {
+		return nil, err
+	}
+	client, err := newClient(opts)
+	if err != nil {
+		return nil, err
+	}
+	life, stop := context.WithCancel(context.Background())
+	tokens, err := newTokenSource(life, client, opts)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	return &provider{client: client, tokens: tokens, mount: mount, stop: stop}, nil
+}
+
+// cleanPath returns the path that a setting gives, or else the usual one.
+func cleanPath(field, path, usual string) (string, error) {
+	clean := cmp.Or(strings.Trim(path, "/"), usual)
+	for segment := range strings.SplitSeq(clean, "/") {
 		if !keyname.Valid(segment) {
-			return nil, fmt.Errorf("mount %s is malformed; expected a path such as transit or team/transit", fault.Quote(opts.Mount))
+			return "", fmt.Errorf("%s %s is malformed; expected a path such as %s or team/%[3]s", field, fault.Quote(path), usual)
 		}
 	}
-	token, err := newTokenSource(opts.Token, opts.TokenFile)
-	if err != nil {
-		return nil, err
-	}
-	client, err := newClient(opts.Address, token)
-	if err != nil {
-		return nil, err
-	}
-	return &provider{client: client, mount: mount}, nil
+	return clean, nil
 }
 
 type provider struct {
 	client *client
+	tokens tokenSource
 	mount  string
+	stop   func()
+}
+
+// Close ends logins and renewals. It revokes no token, since calls may still be
+// using it.
+func (p *provider) Close() error {
+	p.stop()
+	p.client.transport.CloseIdleConnections()
+	return nil
+}
+
+// authorized makes a call with the current token. If Vault denies it and there
+// is another token to be had, it makes the call once more.
+func (p *provider) authorized(ctx context.Context, call func(*token) error) error {
+	first, err := p.tokens.get(ctx)
+	if err != nil {
+		return err
+	}
+	denial := call(first)
+	if !errors.Is(denial, providers.ErrDenied) {
+		return denial
+	}
+	second, err := p.tokens.replace(ctx, first)
+	if err != nil {
+		return err
+	}
+	if second == first {
+		return denial
+	}
+	if err = call(second); errors.Is(err, errDeadToken) && !second.issued.IsZero() {
+		return fault.ProviderUnavailable.Errorf("vault does not accept the token that it has just issued; try again, or check the role's token settings")
+	}
+	return err
+}
+
+func (p *provider) write(ctx context.Context, path string, body any) (r reply, err error) {
+	err = p.authorized(ctx, func(t *token) (err error) {
+		r, err = p.client.write(ctx, t, path, body)
+		return err
+	})
+	return r, err
 }
 
 // noSuchType keeps encrypt from creating a missing key, as it otherwise does
@@ -59,9 +116,7 @@ func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) 
 	if err := keyname.Check(key); err != nil {
 		return providers.Wrapped{}, err
 	}
-	ctx, cancel := withTimeout(ctx)
-	defer cancel()
-	data, err := p.client.write(ctx, p.mount+"/encrypt/"+key, request{Plaintext: plaintext, AAD: aad, Type: noSuchType})
+	r, err := p.write(ctx, p.mount+"/encrypt/"+key, request{Plaintext: plaintext, AAD: aad, Type: noSuchType})
 	if errors.Is(err, providers.ErrDenied) {
 		// Vault takes encrypt under a missing key for an attempt to create it, and
 		// denies that. Decrypt says whether the key is there.
@@ -72,33 +127,33 @@ func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) 
 	if err != nil {
 		return providers.Wrapped{}, err
 	}
-	version, ok := versionOf(data.Ciphertext)
+	version, ok := versionOf(r.Data.Ciphertext)
 	if !ok {
 		return providers.Wrapped{}, p.client.nonsense()
 	}
-	return providers.Wrapped{Ciphertext: []byte(data.Ciphertext), Version: version}, nil
+	return providers.Wrapped{Ciphertext: []byte(r.Data.Ciphertext), Version: version}, nil
 }
 
 func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byte) ([]byte, error) {
 	if err := keyname.Check(key); err != nil {
 		return nil, err
 	}
-	ctx, cancel := withTimeout(ctx)
-	defer cancel()
-	data, err := p.client.write(ctx, p.mount+"/decrypt/"+key, request{Ciphertext: string(ciphertext), AAD: aad})
+	r, err := p.write(ctx, p.mount+"/decrypt/"+key, request{Ciphertext: string(ciphertext), AAD: aad})
 	if err != nil {
 		return nil, err
 	}
-	if data.Plaintext == nil {
+	if r.Data.Plaintext == nil {
 		return nil, p.client.nonsense()
 	}
-	return data.Plaintext, nil
+	return r.Data.Plaintext, nil
 }
 
-func (p *provider) List(ctx context.Context) ([]string, error) {
-	ctx, cancel := withTimeout(ctx)
-	defer cancel()
-	return p.client.list(ctx, p.mount+"/keys")
+func (p *provider) List(ctx context.Context) (names []string, err error) {
+	err = p.authorized(ctx, func(t *token) (err error) {
+		names, err = p.client.list(ctx, t, p.mount+"/keys")
+		return err
+	})
+	return names, err
 }
 
 // versionOf returns the N of "vault:vN:…".

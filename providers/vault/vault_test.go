@@ -2,6 +2,9 @@ package vault_test
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,6 +27,7 @@ func open(t *testing.T, opts vault.Options) providers.Provider {
 	t.Helper()
 	p, err := vault.New(opts)
 	must(t, err)
+	t.Cleanup(func() { must(t, p.(io.Closer).Close()) })
 	return p
 }
 
@@ -144,11 +148,47 @@ func TestRealVault(t *testing.T) {
 		wantError(t, wrap(t, root, "mistyped", ""), providers.ErrKeyNotFound, "no such key")
 		wantError(t, wrap(t, with(server.LeastPrivilegeToken()), "mistyped", ""), providers.ErrKeyNotFound, "no such key")
 	})
-	// Last, since nothing works after it.
-	t.Run("sealed_vault_is_an_outage", func(t *testing.T) {
-		server.Write("sys/seal", nil)
-		wantError(t, wrap(t, root, "k", ""), providers.ErrUnavailable, "unseal")
+	t.Run("batch_is_one_request", func(t *testing.T) {
+		wrapped, err := root.Wrap(t.Context(), "k", []byte("data key"), nil)
+		must(t, err)
+		before := server.Calls()
+		results, err := root.(providers.Batcher).UnwrapBatch(t.Context(), "k", []providers.BatchItem{{}, {Ciphertext: wrapped.Ciphertext}})
+		must(t, err)
+		if calls := server.Calls() - before; calls != 1 || string(results[1].Plaintext) != "data key" {
+			t.Errorf("%d requests gave %v", calls, results)
+		}
 	})
+	t.Run("community_edition_ignores_the_namespace", func(t *testing.T) {
+		must(t, wrap(t, open(t, vault.Options{Address: server.Address, Token: server.Token, Namespace: "sales"}), "k", ""))
+	})
+	t.Run("sealed_vault_is_an_outage", func(t *testing.T) {
+		server.Seal()
+		wantError(t, wrap(t, root, "k", ""), providers.ErrUnavailable, "unseal")
+		server.Unseal()
+		must(t, wrap(t, root, "k", ""))
+	})
+}
+
+func TestPrivateCA(t *testing.T) {
+	server := vaulttest.StartTLS(t)
+	server.CreateKey("k")
+	opts := vault.Options{Address: server.Address, Token: server.Token}
+	wantError(t, wrap(t, open(t, opts), "k", ""), providers.ErrUnavailable, "ca_file")
+	opts.CAFile = server.CAFile
+	must(t, wrap(t, open(t, opts), "k", ""))
+}
+
+func TestOptionsHideCredentials(t *testing.T) {
+	opts := vault.Options{Address: "https://shown", Token: "hunter2", AppRole: &vault.AppRole{RoleID: "hunter2", SecretID: "hunter2"}}
+	var out strings.Builder
+	for _, value := range []any{opts, &opts, opts.AppRole, *opts.AppRole} {
+		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]s %[1]q\n", value)
+		slog.New(slog.NewTextHandler(&out, nil)).Info("", "value", value)
+		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", value)
+	}
+	if strings.Contains(out.String(), "hunter2") || !strings.Contains(out.String(), "shown") {
+		t.Error(out.String())
+	}
 }
 
 func TestNewRefusesBadOptions(t *testing.T) {
@@ -166,6 +206,16 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		{vault.Options{Address: address, Token: "hunter2\nmore"}, "one vault token"},
 		{vault.Options{Address: address, TokenFile: os.DevNull}, "one vault token"},
 		{vault.Options{Address: address, TokenFile: filepath.Join(t.TempDir(), "none")}, "read token_file"},
+		{vault.Options{Address: address, Token: "t", Namespace: "a\nb"}, "namespace"},
+		{vault.Options{Address: address, Token: "t", CAFile: os.DevNull}, "https"},
+		{vault.Options{Address: "https://127.0.0.1", Token: "t", CAFile: os.DevNull}, "no PEM"},
+		{vault.Options{Address: address, Token: "t", AppRole: &vault.AppRole{}}, "exactly one of token"},
+		{vault.Options{Address: address, AppRole: &vault.AppRole{SecretID: "hunter2"}}, "role_id"},
+		{vault.Options{Address: address, AppRole: &vault.AppRole{RoleID: "r"}}, "exactly one of secret_id"},
+		{vault.Options{Address: address, AppRole: &vault.AppRole{RoleID: "r", SecretID: "hunter2 more"}}, "one secret id"},
+		{vault.Options{Address: address, AppRole: &vault.AppRole{RoleID: "r", SecretID: "s", Mount: "../sys"}}, "approle.mount"},
+		{vault.Options{Address: address, Kubernetes: &vault.Kubernetes{TokenFile: os.DevNull}}, "role"},
+		{vault.Options{Address: address, Kubernetes: &vault.Kubernetes{Role: "r", TokenFile: os.DevNull}}, "kubernetes.token_file"},
 	} {
 		if _, err := vault.New(test.opts); err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("New(%+v) = %v; want %q and no secret", test.opts, err, test.want)

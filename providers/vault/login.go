@@ -1,0 +1,179 @@
+package vault
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/providers"
+)
+
+const (
+	podTokenFile = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+
+	// loginGap is the least time between two logins.
+	loginGap = time.Second
+	// freshFor is how long a denial of a live token stands without a new login,
+	// which would bring any policy that the role has gained.
+	freshFor = 10 * time.Second
+)
+
+func appRoleSession(life context.Context, c *client, opts AppRole) (*session, error) {
+	if opts.RoleID == "" {
+		return nil, errors.New("approle needs a role_id")
+	}
+	if (opts.SecretID == "") == (opts.SecretIDFile == "") {
+		return nil, errors.New("approle needs exactly one of secret_id and secret_id_file")
+	}
+	mount, err := cleanPath("approle.mount", opts.Mount, "approle")
+	if err != nil {
+		return nil, err
+	}
+	secretID, err := newCredential("approle.secret_id", "secret id", opts.SecretID, opts.SecretIDFile)
+	if err != nil {
+		return nil, err
+	}
+	return newSession(life, c, mount, func() (map[string]string, error) {
+		id, err := secretID()
+		return map[string]string{"role_id": opts.RoleID, "secret_id": string(id)}, err
+	}), nil
+}
+
+func kubernetesSession(life context.Context, c *client, opts Kubernetes) (*session, error) {
+	if opts.Role == "" {
+		return nil, errors.New("kubernetes needs a role")
+	}
+	mount, err := cleanPath("kubernetes.mount", opts.Mount, "kubernetes")
+	if err != nil {
+		return nil, err
+	}
+	accountToken, err := newCredential("kubernetes.token", "service account token", "", cmp.Or(opts.TokenFile, podTokenFile))
+	if err != nil {
+		return nil, err
+	}
+	return newSession(life, c, mount, func() (map[string]string, error) {
+		jwt, err := accountToken()
+		return map[string]string{"role": opts.Role, "jwt": string(jwt)}, err
+	}), nil
+}
+
+// A session is the source of tokens that come from logging in. It renews each
+// for as long as it can, and then replaces it. Should a token die all the same,
+// Vault's 403 leads to the next.
+type session struct {
+	life   context.Context
+	client *client
+	path   string
+	body   func() (map[string]string, error)
+
+	mu           sync.Mutex
+	current      *token // nil until a login succeeds
+	stopRenewing func()
+	latest       *login
+}
+
+// A login is one attempt, shared by all who wait for it. The session's lock
+// guards its fields until done is closed.
+type login struct {
+	done  chan struct{}
+	ended time.Time // zero while it runs
+	token *token
+	err   error
+}
+
+func newSession(life context.Context, c *client, mount string, body func() (map[string]string, error)) *session {
+	return &session{life: life, client: c, path: "auth/" + mount + "/login", body: body, stopRenewing: func() {}}
+}
+
+func (s *session) get(ctx context.Context) (*token, error) { return s.after(ctx, nil) }
+
+func (s *session) replace(ctx context.Context, denied *token) (*token, error) {
+	// A 403 does not always say whether the token is dead, so ask.
+	if time.Since(denied.issued) < freshFor && s.client.lookUp(ctx, denied) == nil {
+		return denied, nil
+	}
+	return s.after(ctx, denied)
+}
+
+// after returns a newer token than old, and logs in if there is none.
+func (s *session) after(ctx context.Context, old *token) (*token, error) {
+	current, pending := s.currentOrLogin(old)
+	if pending == nil {
+		return current, nil
+	}
+	select {
+	case <-pending.done:
+		return pending.token, pending.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (s *session) currentOrLogin(old *token) (*token, *login) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != old {
+		return s.current, nil
+	}
+	var wait time.Duration
+	if last := s.latest; last != nil {
+		wait = time.Until(last.ended.Add(loginGap))
+		// A login that runs, or has just failed, answers for this caller too.
+		if last.ended.IsZero() || last.err != nil && wait > 0 {
+			return nil, last
+		}
+	}
+	s.latest = &login{done: make(chan struct{})}
+	go s.run(s.latest, wait)
+	return nil, s.latest
+}
+
+func (s *session) run(l *login, wait time.Duration) {
+	sleep(s.life, wait)
+	t, err := s.logIn()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.token, l.err, l.ended = t, err, time.Now()
+	close(l.done)
+	if err != nil {
+		return // The old token may still be good for other keys.
+	}
+	s.stopRenewing()
+	ctx, cancel := context.WithCancel(s.life)
+	s.current, s.stopRenewing = t, cancel
+	if t.ttl > 0 {
+		go func() {
+			if keepAlive(ctx, s.client, t); ctx.Err() == nil {
+				s.currentOrLogin(t)
+			}
+		}()
+	}
+}
+
+func (s *session) logIn() (*token, error) {
+	body, err := s.body()
+	if err != nil {
+		return nil, fault.ProviderUnavailable.Errorf("%w", err)
+	}
+	ctx, cancel := context.WithTimeout(s.life, authTimeout)
+	defer cancel()
+	reply, err := s.client.write(ctx, nil, s.path, body)
+	switch {
+	case errors.Is(err, providers.ErrUnavailable):
+		return nil, err
+	case err != nil && ctx.Err() != nil:
+		return nil, fault.ProviderUnavailable.Errorf("vault did not answer the login at %s in time; check its health and the network", s.path)
+	case err != nil:
+		return nil, fault.ProviderDenied.Errorf("vault refused the login at %s; check the role, its credentials and the mount", s.path)
+	}
+	value, err := parseCredential("the reply", "token", []byte(reply.Auth.Token))
+	if err != nil {
+		return nil, s.client.nonsense()
+	}
+	return &token{value: secret.New(value), issued: time.Now(), ttl: reply.ttl()}, nil
+}
