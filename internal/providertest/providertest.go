@@ -43,6 +43,7 @@ type Harness struct {
 // Run runs the suite as subtests of t, one after another. A provider that is a
 // [providers.Batcher] or a [providers.Namer] is tested as one.
 func Run(t *testing.T, h Harness) {
+	h.Create(t, "key-"+rand.Text()) // A keyring does not open until it has a key.
 	sample := h.New(t)
 	_, batcher := sample.(providers.Batcher)
 	_, namer := sample.(providers.Namer)
