@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -79,7 +80,7 @@ func Base64(data []byte) ([]byte, error) {
 // joined into a key that nobody meant.
 func folded(lines []string) bool {
 	width := len(lines[0])
-	if len(lines) > 1 && width != 60 && width != 64 && width != 76 {
+	if len(lines) > 1 && !isFoldWidth(width) {
 		return false
 	}
 	for i, line := range lines {
@@ -90,13 +91,56 @@ func folded(lines []string) bool {
 	return true
 }
 
-var hexKey = regexp.MustCompile(`^(?:0x)?(?:[[:xdigit:]]{16}){2,}$`)
+func isFoldWidth(n int) bool { return n == 60 || n == 64 || n == 76 }
+
+// MayBeFolded reports whether line could be the start of a folded value.
+func MayBeFolded(line []byte) bool {
+	line = bytes.TrimSpace(line)
+	return isFoldWidth(len(line)) && !bytes.ContainsAny(line, "=:")
+}
+
+var vaultText = regexp.MustCompile(`^vault:v\d+:[\w+/=-]+$`)
+
+// IsVault reports whether data is one ciphertext of Vault's, which is text.
+func IsVault(data []byte) bool { return vaultText.Match(bytes.TrimSpace(data)) }
+
+// Wrapped is [Base64] for a wrapped key. It takes Vault's own text as it is.
+func Wrapped(data []byte) ([]byte, error) {
+	if IsVault(data) {
+		return bytes.TrimSpace(data), nil
+	}
+	return Base64(data)
+}
 
 // Key is [Base64] for a plaintext key. It refuses hexadecimal, which is valid
 // base64 too but stands for other bytes.
 func Key(data []byte) ([]byte, error) {
-	if value := bytes.TrimSpace(data); hexKey.Match(value) && bytes.ContainsAny(value, "0123456789") {
+	if isHexKey(string(data)) {
 		return nil, errors.New("this looks like hexadecimal, not base64; convert it with: xxd -r -p | base64")
 	}
 	return Base64(data)
+}
+
+var (
+	hexKey        = regexp.MustCompile(`^(?:0[xX])?(?:[[:xdigit:]]{2}){16,}$`)
+	hexSeparators = regexp.MustCompile(`[\s:-]`)
+	base64Word    = regexp.MustCompile(`^[\w+/-]{22,}={0,2}$`)
+)
+
+func isHexKey(value string) bool {
+	value = hexSeparators.ReplaceAllString(value, "")
+	return hexKey.MatchString(value) && strings.ContainsAny(value, "0123456789")
+}
+
+// LooksLikeKey guesses whether what was given as a name is a key instead, or
+// the first line of one.
+func LooksLikeKey(name string) bool {
+	word := strings.Join(strings.Fields(name), "")
+	if !base64Word.MatchString(word) {
+		return false
+	}
+	// Without padding, 16, 24, 32 and 64 bytes have these lengths.
+	fits := slices.Contains([]int{22, 32, 43, 86}, len(word)) || isFoldWidth(len(word))
+	mixedCase := word != strings.ToLower(word) && word != strings.ToUpper(word)
+	return strings.HasSuffix(word, "=") || fits && mixedCase || hexKey.MatchString(word)
 }

@@ -3,6 +3,7 @@ package text
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/hex"
 	"strings"
 	"testing"
 
@@ -47,6 +48,9 @@ func TestKeyRefuses(t *testing.T) {
 		"padding":     {"==", "padding"},
 		"two_keys":    {key24 + "\n" + key24, "several"},
 		"hexadecimal": {"000102030405060708090a0b0c0d0e0f\n", "hexadecimal"},
+		"folded_hex":  {strings.Repeat("0a", 30) + "\n0b0c\n", "hexadecimal"},
+		"dashed_hex":  {"00010203-0405-0607-0809-0a0b0c0d0e0f", "hexadecimal"},
+		"spaced_hex":  {strings.Repeat("0A ", 20), "hexadecimal"},
 		"other_text":  {"vault:v1:abcd", "not base64"},
 		"too_long":    {strings.Repeat("A", 1001), "limit of 1000"},
 	} {
@@ -55,6 +59,34 @@ func TestKeyRefuses(t *testing.T) {
 				t.Errorf("got %v, want %q", err, tc.want)
 			}
 		})
+	}
+}
+
+func TestWrapped(t *testing.T) {
+	for input, want := range map[string]string{
+		"vault:v12:QUJD+/==\r\n":       "vault:v12:QUJD+/==",
+		"QUJD\n":                       "ABC",
+		"vault:v1:QUJD\nvault:v1:QUJD": "",
+	} {
+		if got, err := Wrapped([]byte(input)); string(got) != want || (err != nil) != (want == "") {
+			t.Errorf("Wrapped(%q) = %q, %v", input, got, err)
+		}
+	}
+}
+
+func TestLooksLikeKey(t *testing.T) {
+	for _, size := range []int{16, 24, 32, 64} {
+		key := bytes.Repeat([]byte{0xfb, 0xff, 0x01, 0x7e}, size/4)
+		for _, encode := range []func([]byte) string{base64.StdEncoding.EncodeToString, base64.RawURLEncoding.EncodeToString, hex.EncodeToString} {
+			if !LooksLikeKey(encode(key)) {
+				t.Errorf("%s passes for a name", encode(key))
+			}
+		}
+	}
+	for _, name := range []string{"default", "quarterly-report-final", "Reports/2026/Quarter1.kb", "1234abcd-12ab-34cd-56ef-1234567890ab"} {
+		if LooksLikeKey(name) {
+			t.Errorf("%s passes for a key", name)
+		}
 	}
 }
 
