@@ -8,18 +8,19 @@ package atomicfile
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
-	"syscall"
+	"strings"
 )
 
 // Options says how a file is made.
 type Options struct {
 	// Perm is the new file's mode, before the umask.
 	Perm fs.FileMode
-	// Replace lets the file take the place of a regular one, whose owner it
-	// keeps where the system allows. A symbolic link is followed. If Replace is
-	// false, anything at the path is an error that matches [fs.ErrExist].
+	// Replace lets the file take the place of a regular one. A symbolic link is
+	// followed. If Replace is false, anything at the path is an error that
+	// matches [fs.ErrExist].
 	Replace bool
 }
 
@@ -47,7 +48,6 @@ func Create(path string, opts Options) (*File, error) {
 	if err != nil {
 		return nil, pathError("create", path, err)
 	}
-	f.keepOwner()
 	return f, nil
 }
 
@@ -60,28 +60,32 @@ func (f *File) open(perm fs.FileMode) (err error) {
 	return err
 }
 
-// keepOwner stops an edit by root from locking the file's owner out. Only root
-// may give a file away, so a failure is expected.
-func (f *File) keepOwner() {
-	if old, err := os.Stat(f.target); err == nil {
-		if owner, ok := old.Sys().(*syscall.Stat_t); ok {
-			_ = f.file.Chown(int(owner.Uid), int(owner.Gid))
-		}
-	}
-}
-
 // Write implements [io.Writer].
 func (f *File) Write(p []byte) (int, error) {
 	n, err := f.file.Write(p)
 	return n, pathError("write", f.path, err)
 }
 
+// ReadFrom implements [io.ReaderFrom]. The kernel copies from a file if it can.
+func (f *File) ReadFrom(r io.Reader) (int64, error) {
+	n, err := f.file.ReadFrom(r)
+	return n, pathError("copy to", f.path, err)
+}
+
 // Commit makes the file appear, and returns once it would survive a power cut.
 // Whatever the outcome, the File is spent.
 func (f *File) Commit() error {
+	return f.CommitIf(func() error { return nil })
+}
+
+// CommitIf is [File.Commit], unless check fails at the last moment.
+func (f *File) CommitIf(check func() error) error {
 	defer f.Discard()
 	if err := f.file.Sync(); err != nil {
 		return pathError("write", f.path, err)
+	}
+	if err := check(); err != nil {
+		return err
 	}
 	if err := f.publish(); err != nil {
 		return pathError("create", f.path, err)
@@ -135,7 +139,15 @@ func (f *File) Discard() {
 // tempName does not build on the target's name, which may be as long as a name
 // can be.
 func tempName(target string) string {
-	return folderOf(target) + ".keyberg-" + rand.Text() + ".tmp"
+	return folderOf(target) + tempPrefix + rand.Text() + tempSuffix
+}
+
+const tempPrefix, tempSuffix = ".keyberg-", ".tmp"
+
+// IsTemp reports whether name is that of a file in the making, or of one that a
+// crash left behind.
+func IsTemp(name string) bool {
+	return strings.HasPrefix(name, tempPrefix) && strings.HasSuffix(name, tempSuffix)
 }
 
 // pathError puts path in place of any name in err.

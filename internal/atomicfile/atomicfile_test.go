@@ -132,17 +132,23 @@ func TestReplaceFollowsALink(t *testing.T) {
 	must(t, err)
 }
 
-func TestReplaceKeepsTheOwner(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "out")
-	must(t, os.WriteFile(path, nil, 0o600))
-	if os.Chown(path, 1234, 5678) != nil {
-		t.Skip("only root may give a file away")
-	}
-	must(t, start(t, path, true).Commit())
-	info, err := os.Stat(path)
-	must(t, err)
-	if owner := info.Sys().(*syscall.Stat_t); owner.Uid != 1234 || owner.Gid != 5678 {
-		t.Errorf("the owner is %d:%d", owner.Uid, owner.Gid)
+func TestOwnerIsKeptOnlyOnRequest(t *testing.T) {
+	for inherit, want := range map[bool][2]int{true: {1234, 5678}, false: {os.Getuid(), os.Getgid()}} {
+		path := filepath.Join(t.TempDir(), "out")
+		must(t, os.WriteFile(path, nil, 0o600))
+		if os.Chown(path, 1234, 5678) != nil {
+			t.Skip("only root may give a file away")
+		}
+		f := start(t, path, true)
+		if inherit {
+			must(t, f.Inherit(func(old fs.FileMode) fs.FileMode { return old }))
+		}
+		must(t, f.Commit())
+		info, err := os.Stat(path)
+		must(t, err)
+		if uid, gid := ownerOf(info); [2]int{uid, gid} != want {
+			t.Errorf("with inherit %v the owner is %d:%d", inherit, uid, gid)
+		}
 	}
 }
 

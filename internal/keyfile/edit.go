@@ -124,6 +124,12 @@ func save(path string, ring *Ring, replace bool) error {
 		return err
 	}
 	defer file.Discard()
+	if replace {
+		// The daemon may be reading it as its owner, or through its group.
+		if err := file.Inherit(func(old fs.FileMode) fs.FileMode { return 0o600 | old&0o060 }); err != nil {
+			return err
+		}
+	}
 	if _, err := file.Write(data); err != nil {
 		return err
 	}

@@ -46,6 +46,18 @@ func TestEditsAddVersions(t *testing.T) {
 	}
 }
 
+func TestEditKeepsTheGroupsPermission(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o077))
+	for old, want := range map[fs.FileMode]fs.FileMode{0o400: 0o600, 0o640: 0o640, 0o644: 0o640, 0o777: 0o660} {
+		path := fileWith(t, golden(t))
+		must(t, os.Chmod(path, old))
+		must(t, Create(path, "new"))
+		if info, err := os.Stat(path); err != nil || info.Mode() != want {
+			t.Errorf("mode %v: Stat = %v, %v; want mode %v", old, info, err, want)
+		}
+	}
+}
+
 func TestRefusedEditChangesNothing(t *testing.T) {
 	path := fileWith(t, golden(t))
 	errOf := func(_ int, err error) error { return err }

@@ -1,0 +1,29 @@
+package atomicfile
+
+import (
+	"io/fs"
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestInheritKeepsTheACL(t *testing.T) {
+	const name = "system.posix_acl_access"
+	// u::rw-, u:1234:r--, g::---, m::r--, o::---, which shows as mode 0640.
+	const acl = "\x02\x00\x00\x00" +
+		"\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x04\x00\xd2\x04\x00\x00" + "\x04\x00\x00\x00\xff\xff\xff\xff" +
+		"\x10\x00\x04\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
+	path := t.TempDir() + "/out"
+	must(t, os.WriteFile(path, nil, 0o600))
+	if err := unix.Setxattr(path, name, []byte(acl), 0); err != nil {
+		t.Skipf("no ACLs here: %v", err)
+	}
+	f := start(t, path, true)
+	must(t, f.Inherit(func(old fs.FileMode) fs.FileMode { return old }))
+	must(t, f.Commit())
+	got := make([]byte, len(acl))
+	if _, err := unix.Getxattr(path, name, got); err != nil || string(got) != acl {
+		t.Errorf("the ACL is %x, %v", got, err)
+	}
+}
