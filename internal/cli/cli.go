@@ -8,7 +8,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"log"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +27,10 @@ const (
 // Run runs a command line and returns its exit status. As in [os.Args], the
 // first argument is the program's name.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	con := console{stdin: stdin, stdout: stdout, stderr: stderr}
+	// With GODEBUG=http2debug=2, libraries print whole frames, keys and all, there.
+	log.SetOutput(io.Discard)
+
+	con := console{stdin: stdin, stdout: stdout, stderr: stderr, strayKeys: strayKeys(args[1:])}
 	root := rootCommand(con, args[0])
 	root.SetArgs(args[1:])
 	cmd, err := root.ExecuteContextC(ctx)
@@ -33,10 +38,10 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case err == nil:
 		return exitDone
 	case isFailure(err):
-		con.sayf("keyberg: %v", err)
+		con.complain(err)
 		return exitFailed
 	}
-	con.sayf("keyberg: %v; see: %s --help", err, cmd.CommandPath())
+	con.complain(fmt.Errorf("%w; see: %s --help", err, cmd.CommandPath()))
 	return exitUsage
 }
 

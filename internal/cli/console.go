@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 
 	"golang.org/x/term"
 )
@@ -14,11 +15,21 @@ import (
 type console struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	strayKeys      []*regexp.Regexp // what no error may repeat
 }
 
 // sayf writes a line for the user, as opposed to data.
 func (c console) sayf(format string, args ...any) {
 	fmt.Fprintf(c.stderr, format+"\n", args...)
+}
+
+// complain reports an error.
+func (c console) complain(err error) {
+	message := err.Error()
+	for _, key := range c.strayKeys {
+		message = key.ReplaceAllLiteralString(message, "[hidden: it looks like a key]")
+	}
+	c.sayf("keyberg: %s", message)
 }
 
 func (c console) printJSON(value any) error {

@@ -76,7 +76,7 @@ func unwrapCommand(con console) *cobra.Command {
 	var f keyFlags
 	cmd := &cobra.Command{
 		Use:     "unwrap --key-id ID",
-		Short:   "Unwrap the base64 wrapped key on standard input",
+		Short:   "Unwrap the wrapped key on standard input: base64, or Vault's own text",
 		Example: "  keyberg unwrap --key-id default < wrapped.b64",
 	}
 	f.bind(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
@@ -91,31 +91,6 @@ func unwrapCommand(con console) *cobra.Command {
 		return con.printBase64(key.Plaintext)
 	})
 	cmd.Flag("mode").Usage = "has no effect: a wrapped key tells its own `MODE`"
-	return cmd
-}
-
-func rewrapCommand(con console) *cobra.Command {
-	var f keyFlags
-	var newKeyID string
-	cmd := &cobra.Command{
-		Use:   "rewrap --key-id ID",
-		Short: "Wrap the wrapped key on standard input anew, without seeing it",
-		Example: `  keyberg rewrap --key-id default < wrapped.b64    # under the key's newest version
-  keyberg rewrap --key-id default --new-key-id sales < wrapped.b64`,
-	}
-	conn := f.bind(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
-		wrapped, err := con.readWrappedKey()
-		if err != nil {
-			return err
-		}
-		wrapped, err = c.RewrapKey(ctx, client.RewrapRequest{KeyID: f.keyID, Wrapped: wrapped, AAD: f.aad, NewKeyID: newKeyID, Mode: f.mode})
-		if err != nil {
-			return err
-		}
-		return con.printBase64(wrapped)
-	})
-	conn.keyIDFlag(cmd, &newKeyID, "new-key-id", "the `ID` of the master key to move it to (default: the same)")
-	cmd.Flag("mode").Usage = "the new `MODE` of wrapping: direct or envelope (default: the same)"
 	return cmd
 }
 

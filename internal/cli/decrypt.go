@@ -57,6 +57,9 @@ func (f *decryptFlags) decrypt(ctx context.Context, con console, c *client.Clien
 		return err
 	}
 	defer in.Close()
+	if err := f.checkOutput(con, in); err != nil {
+		return err
+	}
 	size := in.size()
 	if f.part != nil {
 		if in.file == nil {

@@ -50,6 +50,9 @@ func (f *encryptFlags) encrypt(ctx context.Context, con console, c *client.Clien
 		return err
 	}
 	defer in.Close()
+	if err := f.checkOutput(con, in); err != nil {
+		return err
+	}
 	return f.output.write(ctx, con, 0o666, in.size(), func(ctx context.Context, dst io.Writer) error {
 		w, err := c.Encrypt(ctx, dst, form)
 		if err != nil {

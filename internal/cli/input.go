@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"io/fs"
 	"os"
 )
 
@@ -14,18 +15,20 @@ type input struct {
 	// file is random access to the same bytes. It is nil unless they are in a
 	// regular file.
 	file *io.SectionReader
+	// info is nil unless the input is an open file.
+	info fs.FileInfo
 }
 
 func openInput(con console, path string) (*input, error) {
 	if path == standardStream {
 		con.prompt("the input")
-		return &input{io.NopCloser(con.stdin), restOfFile(con.stdin)}, nil
+		return &input{io.NopCloser(con.stdin), restOfFile(con.stdin), infoOf(con.stdin)}, nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return &input{file, restOfFile(file)}, nil
+	return &input{file, restOfFile(file), infoOf(file)}, nil
 }
 
 // size returns the input's length, or 0 if that is not known.

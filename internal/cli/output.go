@@ -22,6 +22,14 @@ func (o output) isTerminal(con console) bool {
 	return o.path == standardStream && isTerminal(con.stdout)
 }
 
+// info returns the file that the output would change, or nil.
+func (o output) info(con console) fs.FileInfo {
+	if o.path == standardStream {
+		return infoOf(con.stdout)
+	}
+	return infoAt(o.path)
+}
+
 // write has produce write about size bytes, where 0 means unknown. A file gets
 // the mode perm, and appears only if all went well.
 func (o output) write(ctx context.Context, con console, perm fs.FileMode, size int64, produce producer) error {

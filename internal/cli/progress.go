@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,41 @@ func newBar(terminal io.Writer, size int64) *progressbar.ProgressBar {
 	bar.StartWithoutRender()
 	return bar
 }
+
+// A meter shows the progress of work that has things to say on the way. It is
+// for one goroutine.
+type meter struct {
+	con   console
+	bar   *progressbar.ProgressBar
+	due   time.Time
+	bytes int64
+}
+
+// newMeter draws nothing unless wanted, and standard error is a terminal.
+func newMeter(con console, wanted bool) *meter {
+	terminal := io.Discard
+	if wanted && isTerminal(con.stderr) {
+		terminal = con.stderr
+	}
+	return &meter{con: con, bar: newBar(terminal, 0), due: time.Now().Add(progressDelay)}
+}
+
+// add counts n more bytes, at a time when done things are rewrapped.
+func (m *meter) add(n int64, done int) {
+	m.bytes += n
+	if now := time.Now(); now.After(m.due) {
+		m.due = now.Add(progressInterval)
+		m.bar.Describe(fmt.Sprintf("%d rewrapped", done))
+		_ = m.bar.Set64(m.bytes)
+	}
+}
+
+func (m *meter) complain(err error) {
+	m.clear()
+	m.con.complain(err)
+}
+
+func (m *meter) clear() { _ = m.bar.Clear() }
 
 type countingWriter struct {
 	dst     io.Writer

@@ -14,7 +14,7 @@ func (c console) readPlaintextKey() ([]byte, error) {
 }
 
 func (c console) readWrappedKey() ([]byte, error) {
-	return c.readKey("the wrapped key", text.Base64)
+	return c.readKey("the wrapped key", text.Wrapped)
 }
 
 func (c console) readKey(what string, decode func([]byte) ([]byte, error)) (key []byte, err error) {

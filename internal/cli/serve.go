@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"io/fs"
-	"log"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -38,8 +36,8 @@ func serveCommand(con console, argv0 string) *cobra.Command {
 		Long: `Run the daemon. With neither --config nor --keyring it serves the default keyring,
 and makes that with the key "default" if it is missing.
 
-SIGHUP or a change of the file reloads the config.
-SIGTERM or SIGINT lets running calls finish. A second signal ends them.`,
+SIGTERM or SIGINT lets running calls finish. A second signal ends them.
+With --config, SIGHUP or a change of the file reloads it. Without, SIGHUP is as SIGTERM.`,
 		Example: `  keyberg serve
   keyberg serve --listen unix:///run/keyberg/keyberg.sock --keyring keyring.json
   keyberg serve --config keyberg.yaml`,
@@ -64,21 +62,21 @@ func parseListen(value string) (wire.Address, error) {
 func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error {
 	// A log reader that goes away must not take the daemon with it.
 	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := untilSignal(ctx)
+	reload := make(chan os.Signal, 1)
+	var alsoDrain []os.Signal
+	if f.config != "" {
+		signal.Notify(reload, syscall.SIGHUP)
+		defer signal.Stop(reload)
+	} else if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		alsoDrain = append(alsoDrain, syscall.SIGHUP)
+	}
+	ctx, stop := untilSignal(ctx, alsoDrain...)
 	defer stop()
 
 	// Without this, a small heap is collected hundreds of times a second under
 	// load. It is never written to, and so takes no real memory.
 	ballast := make([]byte, 12<<20)
 	defer runtime.KeepAlive(ballast)
-
-	// With GODEBUG=http2debug=2, libraries print whole frames, keys and all, there.
-	log.SetOutput(io.Discard)
-	reload := make(chan os.Signal, 1)
-	if f.config != "" {
-		signal.Notify(reload, syscall.SIGHUP)
-		defer signal.Stop(reload)
-	}
 
 	cfg, err := f.load(con)
 	if err != nil {

@@ -23,7 +23,7 @@ func (f *streamFlags) bind(cmd *cobra.Command, run call) {
 	cmd.Flags().Func("key-file", "the `FILE` that holds your own key in base64, for a raw stream", into(&f.keyFile, nonEmpty))
 	aadFlags(cmd, &f.aad)
 	f.output.path = standardStream
-	cmd.Flags().FuncP("output", "o", "the `FILE` to write, which appears whole or not at all (default: standard output)", into(&f.output.path, nonEmpty))
+	cmd.Flags().FuncP("output", "o", "the `FILE` to write, which appears whole or not at all (default: standard output)", into(&f.output.path, parseOutput))
 	cmd.Flags().BoolVar(&f.output.force, "force", false, "let -o replace a file")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 1 {
@@ -35,6 +35,18 @@ func (f *streamFlags) bind(cmd *cobra.Command, run call) {
 
 func oneForm(cmd *cobra.Command) error {
 	return cmp.Or(excludes(cmd, "key-id", "key-file"), oneAAD(cmd))
+}
+
+// checkOutput refuses an output that would destroy what it is made from.
+func (f *streamFlags) checkOutput(con console, in *input) error {
+	out := f.output.info(con)
+	switch {
+	case sameFile(out, in.info):
+		return errOutputIsInput
+	case sameFile(out, infoAt(f.keyFile)):
+		return errors.New("the output is the same file as --key-file; write to another file")
+	}
+	return nil
 }
 
 // form returns the form that the flags choose. Only a raw stream has a use for
