@@ -71,7 +71,7 @@ func rejected(err error, onceAccepted bool) error {
 	return fault.ProviderDenied.Errorf("AWS KMS does not accept keyberg's credentials (%s); replace them, or check this machine's clock", codeOf(err))
 }
 
-// loginFailed explains why there are no credentials.
+// loginFailed explains why there are no credentials. err is nil for empty ones.
 func loginFailed(err error) error {
 	code, status := codeOf(err), statusOf(err)
 	switch {

@@ -55,7 +55,7 @@ func call[In, Out any](ctx context.Context, p *provider, region, action string,
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	if err != nil {
+	if err != nil || !identity.HasKeys() {
 		p.forget(s)
 		return nil, loginFailed(err)
 	}

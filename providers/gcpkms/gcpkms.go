@@ -134,6 +134,7 @@ func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) 
 	if !ok || len(reply.GetCiphertext()) == 0 {
 		return providers.Wrapped{}, p.nonsense()
 	}
+	// An empty aad has nothing to verify.
 	verified := reply.GetVerifiedPlaintextCrc32C() && (len(aad) == 0 || reply.GetVerifiedAdditionalAuthenticatedDataCrc32C())
 	if !verified || !intact(reply.GetCiphertext(), reply.GetCiphertextCrc32C()) {
 		return providers.Wrapped{}, damagedInTransit()
