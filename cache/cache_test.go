@@ -9,20 +9,32 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/secret"
 )
 
 const (
 	ttl     = 5 * time.Minute
 	latency = time.Second
+	// due is an age at which every entry is up for a refresh.
+	due = ttl * 3 / 4
 )
 
-// A rig is a cache of two entries in front of a KMS that takes a second.
+// A rig is a cache of two entries in front of a KMS that takes a second, until
+// it is told otherwise.
 type rig struct {
 	*testing.T
 	*Cache
 	loads atomic.Int64
+	kms   atomic.Pointer[answer]
 }
+
+type answer struct {
+	after time.Duration
+	err   error
+}
+
+func (r *rig) answers(after time.Duration, err error) { r.kms.Store(&answer{after, err}) }
 
 func run(t *testing.T, ttl time.Duration, cases map[string]func(*rig)) {
 	for name, test := range cases {
@@ -32,7 +44,12 @@ func run(t *testing.T, ttl time.Duration, cases map[string]func(*rig)) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				test(&rig{T: t, Cache: c})
+				r := &rig{T: t, Cache: c}
+				r.answers(latency, nil)
+				test(r)
+				time.Sleep(24 * time.Hour)
+				want(r, "entries left in the end", r.Stats().Entries, 0)
+				want(r, "groups left in the end", len(r.groups), 0)
 			})
 		})
 	}
@@ -43,7 +60,10 @@ func value() Value      { return Value{Key: secret.New([]byte("key")), Note: "no
 
 func (r *rig) load(ctx context.Context) (Value, error) {
 	r.loads.Add(1)
-	time.Sleep(latency)
+	a := r.kms.Load()
+	if time.Sleep(a.after); a.err != nil {
+		return Value{}, a.err
+	}
 	return value(), ctx.Err()
 }
 
@@ -57,9 +77,47 @@ func (r *rig) get(id ID) Result {
 }
 
 func (r *rig) fill(id ID, v Value, meanwhile func()) time.Duration {
-	left, err := r.Fill(func() (ID, Value, error) { meanwhile(); return id, v, nil })
+	left, err := r.Fill(ID{Provider: id.Provider, Key: id.Key}, func() ([]byte, Value, error) { meanwhile(); return id.Wrapped, v, nil })
 	want(r, "error", err, nil)
 	return left
+}
+
+func (r *rig) fails(id ID, reason error) {
+	r.Helper()
+	if got, err := r.Get(r.Context(), id, r.load); !errors.Is(err, reason) || got.Key.Len() > 0 {
+		r.Errorf("got %d bytes and %v, want %v", got.Key.Len(), err, reason)
+	}
+}
+
+func (r *rig) configure(ttl, staleFor time.Duration) {
+	want(r, "error", r.Configure(Options{TTL: ttl, MaxEntries: 1000, StaleFor: staleFor}), nil)
+}
+
+// has reports whether id has an entry, without using it.
+func (r *rig) has(id ID) bool {
+	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.entries.Contains(id.digest())
+}
+
+// use gets id ten times a second for a while, and counts how often it waited.
+func (r *rig) use(id ID, span time.Duration) (waits int) {
+	r.Helper()
+	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(time.Second / 10) {
+		if !r.get(id).Hit {
+			waits++
+		}
+	}
+	return waits
+}
+
+func (r *rig) wantLoads(least, most int64) {
+	r.Helper()
+	synctest.Wait()
+	if got := r.loads.Load(); got < least || got > most {
+		r.Errorf("got %d loads, want %d to %d", got, least, most)
+	}
 }
 
 // held returns the cache's own copy of a key.
@@ -106,6 +164,7 @@ func TestGet(t *testing.T) {
 				{Provider: "p", Key: "k", Wrapped: a.Wrapped, AAD: []byte("x")},
 				{Provider: "p", Key: "k", AAD: a.Wrapped},
 				{Provider: "pk", Wrapped: a.Wrapped},
+				{Provider: "p", Key: "k", Wrapped: a.Wrapped, Scope: []string{""}},
 				id("b"),
 			} {
 				r.get(a)
@@ -130,10 +189,14 @@ func TestGet(t *testing.T) {
 			r.get(a)
 			want(r, "loads", r.loads.Load(), 1)
 		},
-		"failure is not kept": func(r *rig) {
+		"failure is kept for a second only": func(r *rig) {
 			refused := errors.New("refused")
 			_, err := r.Get(r.Context(), a, func(context.Context) (Value, error) { return Value{}, refused })
 			want(r, "error", err, refused)
+			time.Sleep(time.Second - 1)
+			r.fails(a, refused)
+			want(r, "loads", r.loads.Load(), 0)
+			time.Sleep(time.Nanosecond)
 			want(r, "hit", r.get(a).Hit, false)
 		},
 		"least recently used goes first": func(r *rig) {
@@ -163,9 +226,9 @@ func TestFill(t *testing.T) {
 			want(r, "ttl", r.fill(a, value(), func() {}), ttl)
 			want(r, "hit", r.get(a).Hit, true)
 		},
-		"MaxTTL shortens a life and never extends it": func(r *rig) {
-			want(r, "ttl", r.fill(a, Value{MaxTTL: new(time.Second)}, func() {}), time.Second)
-			want(r, "ttl", r.fill(a, Value{MaxTTL: new(time.Hour)}, func() {}), ttl)
+		"NotAfter shortens a life and never extends it": func(r *rig) {
+			want(r, "ttl", r.fill(a, Value{NotAfter: time.Now().Add(time.Second)}, func() {}), time.Second)
+			want(r, "ttl", r.fill(a, Value{NotAfter: time.Now().Add(time.Hour)}, func() {}), ttl)
 		},
 		"replacement outlives the entry that it replaced": func(r *rig) {
 			r.get(a)
@@ -207,8 +270,10 @@ func TestKeyIsWiped(t *testing.T) {
 		return func(r *rig) {
 			callers := r.get(a).Key
 			held := r.held(a)
+			e, _ := r.entries.Peek(a.digest())
 			event(r)
 			r.wantWiped(held)
+			want(r, "timer left running", e.reaper.Stop(), false)
 			want(r, "the caller's copy", string(callers.Reveal()), "key")
 		}
 	}
@@ -218,6 +283,10 @@ func TestKeyIsWiped(t *testing.T) {
 		"on replacement":             on(func(r *rig) { r.fill(a, value(), func() {}) }),
 		"on forget":                  on(func(r *rig) { r.Forget(a) }),
 		"on purge":                   on(func(r *rig) { want(r, "purged", r.Purge(), 1) }),
+		"on refresh":                 on(func(r *rig) { time.Sleep(due); r.get(a); time.Sleep(latency) }),
+		"on refusal":                 on(func(r *rig) { r.Heed(a, fault.KeyDisabled) }),
+		"on a ttl of 0":              on(func(r *rig) { r.configure(0, time.Hour) }),
+		"at the end of stale_for":    on(func(r *rig) { r.configure(ttl, time.Hour); time.Sleep(ttl + time.Hour) }),
 		"as a fill gave it": func(r *rig) {
 			v := value()
 			r.fill(a, v, func() {})

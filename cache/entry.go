@@ -36,7 +36,7 @@ func (c *Cache) hit(ctx context.Context, id ID, d digest, load Loader) (Result, 
 	switch now := time.Now(); {
 	case now.Before(e.refreshAt):
 	case now.Before(e.expires):
-		if e.group.flights[d] == nil && e.refreshes < maxRefreshes {
+		if e.group.flights[d] == nil && e.refreshes < maxRefreshes && now.Sub(e.outageAt) >= failureMemory {
 			e.refreshes++
 			c.start(ctx, id, d, load)
 		}

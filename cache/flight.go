@@ -55,9 +55,13 @@ func (c *Cache) land(g *group, id ID, d digest, f *flight) {
 		c.drop(g.key)
 	case f.err == nil || !cached:
 	case isOutage(f.err):
-		e.outageAt = time.Now()
+		// An outage uses up no refreshes, or a key would wait at its end for a
+		// KMS that is long back.
+		e.outageAt, e.refreshes = time.Now(), 0
 		e.planRefresh()
-	case !isBusy(f.err):
+	case isBusy(f.err):
+		e.planRefresh()
+	default:
 		c.entries.Remove(d)
 	}
 }

@@ -43,3 +43,15 @@ func TestQuote(t *testing.T) {
 		t.Errorf("got %d bytes", len(got))
 	}
 }
+
+func TestRetiredVersionSurvivesTheWire(t *testing.T) {
+	for err, want := range map[error]error{
+		fmt.Errorf("vault: %w", ErrVersionDisabled): ErrVersionDisabled,
+		KeyDisabled.Errorf("off"):                   KeyDisabled,
+		Denied.Errorf("%w", ErrVersionDisabled):     Denied,
+	} {
+		if got := From(string(ReasonOf(err)), Metadata(err)); !errors.Is(got, want) || !errors.Is(want, got) {
+			t.Errorf("%v: got %v, want %v", err, got, want)
+		}
+	}
+}

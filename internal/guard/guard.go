@@ -99,8 +99,9 @@ func (g *Guard) do(caller context.Context, attempt func(context.Context) error) 
 	ctx, cancel := context.WithTimeout(caller, g.timeout)
 	defer cancel()
 
-	made := 0
+	began, made, late := time.Now(), 0, false
 	for pause := firstPause; g.enter(ctx); pause *= 2 {
+		late = made == 0 && time.Since(began) > g.timeout/2
 		err = g.try(ctx, attempt)
 		if made++; !isDown(err) || made == attempts || !sleep(ctx, pause/2+rand.N(pause/2)) {
 			break
@@ -110,10 +111,11 @@ func (g *Guard) do(caller context.Context, attempt func(context.Context) error) 
 	case caller.Err() != nil && (made == 0 || err != nil):
 		// A caller who gave up has shown nothing about the provider.
 		return caller.Err()
-	case made == 0:
+	case made == 0, late && isDown(err) && ctx.Err() != nil:
+		// Nor has a call that spent its time in the queue.
 		return fault.ProviderUnavailable.Errorf("the call found no turn within %s; the provider is slow, or its max_in_flight or rate is too low", g.timeout)
 	}
-	g.health.record(err)
+	g.health.record(began, err)
 	return err
 }
 

@@ -51,6 +51,7 @@ type health struct {
 	status    Status
 	failures  int // calls in a row that ended in an outage
 	nextProbe time.Time
+	answered  time.Time // when a call last ended in anything else
 }
 
 // admit returns how many attempts a call may make, or why it may make none.
@@ -77,7 +78,7 @@ func (h *health) count() {
 }
 
 // record takes in how a call ended.
-func (h *health) record(err error) {
+func (h *health) record(began time.Time, err error) {
 	state := Up
 	if isDown(err) {
 		state = Down
@@ -87,8 +88,15 @@ func (h *health) record(err error) {
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if state != Up {
+		h.status.LastError, h.status.LastErrorAt = err.Error(), time.Now()
+	}
+	// Probes that still hung when the provider came back must not open the breaker again.
+	if state == Down && began.Before(h.answered) {
+		return
+	}
 	if h.failures++; state != Down {
-		h.failures = 0
+		h.failures, h.answered = 0, time.Now()
 	} else if h.failures == tripAfter {
 		h.nextProbe = time.Now().Add(probeEvery)
 	}
@@ -98,9 +106,7 @@ func (h *health) record(err error) {
 	} else if state != Down && was == Down {
 		h.logger.Info("the provider answers again")
 	}
-	if h.status.State = state; state != Up {
-		h.status.LastError, h.status.LastErrorAt = err.Error(), time.Now()
-	}
+	h.status.State = state
 }
 
 func (h *health) snapshot() Status {

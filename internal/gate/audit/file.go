@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,12 +10,17 @@ import (
 	"strings"
 )
 
+// lineStart is how every line begins, and so how an audit log is known.
+const lineStart = `{"time":`
+
 // A File appends to whichever file has its path, so the log can be rotated by
 // moving or deleting it. It is not safe for concurrent use.
 type File struct {
 	path string
 	file *os.File
 	info fs.FileInfo
+	// begun is the part of a line that was written before the disk filled up.
+	begun []byte
 }
 
 // CheckFile refuses a path that cannot be an audit log. It changes nothing.
@@ -41,9 +47,8 @@ func checkContent(path string) error {
 		return nil // a log may be writable and not readable
 	}
 	defer file.Close()
-	const start = `{"time":`
-	head := make([]byte, len(start))
-	if n, _ := file.Read(head); !strings.HasPrefix(start, string(head[:n])) {
+	head := make([]byte, len(lineStart))
+	if n, _ := file.Read(head); !strings.HasPrefix(lineStart, string(head[:n])) {
 		return fmt.Errorf("%s holds something else; name another file", path)
 	}
 	return nil
@@ -51,18 +56,17 @@ func checkContent(path string) error {
 
 // OpenFile opens the audit log at path, and makes it if need be.
 func OpenFile(path string) (*File, error) {
-	if err := CheckFile(path); err != nil {
-		return nil, err
-	}
 	f := &File{path: path}
 	if err := f.open(); err != nil {
 		return nil, err
 	}
-	f.endTornLine()
 	return f, nil
 }
 
 func (f *File) open() error {
+	if err := CheckFile(f.path); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return fmt.Errorf("open the audit log: %w", err)
@@ -71,7 +75,9 @@ func (f *File) open() error {
 		_ = f.file.Close() // all its writes have been answered
 	}
 	f.file = file
-	f.info, err = file.Stat()
+	if f.info, err = file.Stat(); err == nil {
+		f.endTornLine()
+	}
 	return err
 }
 
@@ -84,19 +90,36 @@ func (f *File) endTornLine() {
 		defer file.Close()
 		last := []byte{'\n'}
 		if _, _ = file.ReadAt(last, f.info.Size()-1); last[0] != '\n' {
-			_, _ = f.file.WriteString("\n") // if this fails, so will the next line
+			// A first line must get as far as CheckFile reads.
+			rest := lineStart[min(f.info.Size(), int64(len(lineStart))):]
+			_, _ = f.file.WriteString(rest + "\n") // if this fails, so will the next line
 		}
 	}
 }
 
 // Write implements [io.Writer].
 func (f *File) Write(p []byte) (int, error) {
-	if info, err := os.Stat(f.path); err != nil || !os.SameFile(info, f.info) {
+	info, err := os.Stat(f.path)
+	if err != nil || !os.SameFile(info, f.info) {
 		if err := f.open(); err != nil {
 			return 0, err
 		}
+		info = f.info
 	}
-	return f.file.Write(p)
+	// A full disk is cured by deleting or emptying the log. The new one must not
+	// begin in the middle of a line, or the next start would refuse it.
+	if info.Mode().IsRegular() && info.Size() < int64(len(f.begun)) {
+		if _, err := f.file.Write(f.begun[info.Size():]); err != nil {
+			return 0, err
+		}
+	}
+	n, err := f.file.Write(p)
+	end := bytes.LastIndexByte(p[:n], '\n')
+	if end >= 0 {
+		f.begun = nil
+	}
+	f.begun = append(f.begun, p[end+1:n]...)
+	return n, err
 }
 
 // Close implements [io.Closer].

@@ -1,0 +1,235 @@
+package guard_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/guard"
+)
+
+const outage = fault.ProviderUnavailable
+
+type attempt = func(context.Context) (int, error)
+
+// takes returns an attempt that ends with err after a while, or with its context.
+func takes(d time.Duration, err error) attempt {
+	return func(ctx context.Context) (int, error) {
+		select {
+		case <-time.After(d):
+			return 7, err
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+var works, fails, hangs = takes(0, nil), takes(0, outage), takes(time.Hour, nil)
+
+type rig struct {
+	*testing.T
+	*guard.Guard
+	log bytes.Buffer
+}
+
+func run(t *testing.T, opts guard.Options, cases map[string]func(*rig)) {
+	for name, test := range cases {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := &rig{T: t}
+				r.Guard = guard.New(opts, slog.New(slog.NewTextHandler(&r.log, nil)))
+				test(r)
+			})
+		})
+	}
+}
+
+// call checks how a call ends, and returns how long it took.
+func (r *rig) call(a attempt, reason error) time.Duration {
+	r.Helper()
+	began := time.Now()
+	if got, err := guard.Call(r.Context(), r.Guard, a); !errors.Is(err, reason) || err == nil && got != 7 {
+		r.Errorf("got %d, %v, want %v", got, err, reason)
+	}
+	return time.Since(began)
+}
+
+// burst makes n calls at once, and returns how many succeeded.
+func (r *rig) burst(n int, a attempt) int64 {
+	var callers sync.WaitGroup
+	var succeeded atomic.Int64
+	for range n {
+		callers.Go(func() {
+			if _, err := guard.Call(r.Context(), r.Guard, a); err == nil {
+				succeeded.Add(1)
+			} else if !errors.Is(err, outage) {
+				r.Errorf("got %v", err)
+			}
+		})
+	}
+	callers.Wait()
+	return succeeded.Load()
+}
+
+func (r *rig) trip() {
+	for range 5 {
+		r.call(fails, outage)
+	}
+}
+
+func (r *rig) wantStatus(state guard.State, calls int64) {
+	r.Helper()
+	if got := r.Status(); got.State != state || got.Calls != calls {
+		r.Errorf("got %+v, want %s after %d attempts", got, state, calls)
+	}
+}
+
+func want[T comparable](r *rig, what string, got, want T) {
+	r.Helper()
+	if got != want {
+		r.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func ends(err error, state guard.State, attempts int64) func(*rig) {
+	return func(r *rig) {
+		r.call(takes(0, err), err)
+		r.wantStatus(state, attempts)
+	}
+}
+
+func TestCall(t *testing.T) {
+	run(t, guard.Options{}, map[string]func(*rig){
+		"success is one attempt":                    ends(nil, guard.Up, 1),
+		"outage gets five attempts":                 ends(outage, guard.Down, 5),
+		"wrong key is an answer":                    ends(fault.KeyDisabled, guard.Up, 1),
+		"refused credentials are not retried":       ends(fault.ProviderDenied, guard.Refusing, 1),
+		"outage behind a hub is not the hub's":      ends(guard.Relayed(outage), guard.Up, 1),
+		"refusal behind a hub is not this daemon's": ends(guard.Relayed(fault.ProviderDenied), guard.Up, 1),
+		"pauses double, with jitter": func(r *rig) {
+			seen := map[time.Duration]bool{}
+			for range 5 {
+				took := r.call(fails, outage)
+				want(r, "from 750 to 1500 ms", took >= 750*time.Millisecond && took < 1500*time.Millisecond, true)
+				seen[took] = true
+			}
+			want(r, "all alike", len(seen) == 1, false)
+		},
+		"hang is an outage at the deadline": func(r *rig) {
+			want(r, "took", r.call(hangs, outage), 10*time.Second)
+			r.wantStatus(guard.Down, 2)
+		},
+		"dead connection leaves time for another": func(r *rig) {
+			next := hangs
+			r.call(func(ctx context.Context) (int, error) { a := next; next = works; return a(ctx) }, nil)
+			r.wantStatus(guard.Up, 2)
+		},
+		"caller who gives up shows nothing of the provider": func(r *rig) {
+			for range 10 {
+				ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+				_, err := guard.Call(ctx, r.Guard, hangs)
+				cancel()
+				want(r, "reason", fault.ReasonOf(err), fault.Canceled)
+			}
+			r.wantStatus(guard.Unused, 10)
+		},
+		"last error outlasts the outage, which is logged once each way": func(r *rig) {
+			r.call(fails, outage)
+			r.call(takes(0, outage.Errorf("reset")), outage)
+			at := time.Now()
+			time.Sleep(time.Minute)
+			r.burst(2, works)
+			want(r, "status", r.Status(), guard.Status{State: guard.Up, LastError: "reset", LastErrorAt: at, Calls: 12})
+			want(r, "lines", strings.Count(r.log.String(), "\n"), 2)
+		},
+	})
+	run(t, guard.Options{Patient: true, Timeout: time.Minute}, map[string]func(*rig){
+		"patient attempt gets the whole timeout": func(r *rig) { r.call(takes(time.Minute-1, nil), nil) },
+	})
+	run(t, guard.Options{Local: true}, map[string]func(*rig){
+		"local provider has no retries and no breaker": func(r *rig) {
+			r.trip()
+			r.call(works, nil)
+			r.wantStatus(guard.Up, 6)
+		},
+	})
+}
+
+func TestLimits(t *testing.T) {
+	run(t, guard.Options{MaxInFlight: 8}, map[string]func(*rig){
+		"attempts take turns": func(r *rig) {
+			began := time.Now()
+			want(r, "succeeded", r.burst(24, takes(time.Second, nil)), 24)
+			want(r, "took", time.Since(began), 3*time.Second)
+		},
+		"long queue is no outage": func(r *rig) {
+			want(r, "succeeded", r.burst(100, takes(3*time.Second, nil)), 24)
+			want(r, "last error", r.Status().LastError, "")
+			r.call(works, nil)
+		},
+		"hang is an outage behind a long queue too": func(r *rig) {
+			r.burst(100, hangs)
+			want(r, "state", r.Status().State, guard.Down)
+			want(r, "took", r.call(works, outage), 0)
+		},
+	})
+	run(t, guard.Options{Rate: 10}, map[string]func(*rig){
+		"rate spaces attempts": func(r *rig) {
+			began := time.Now()
+			want(r, "succeeded", r.burst(21, works), 21)
+			want(r, "took", time.Since(began).Round(time.Millisecond), 2*time.Second)
+		},
+		"calls past the rate fail and are no outage": func(r *rig) {
+			n := r.burst(500, works)
+			want(r, "about 100 succeeded", n == 100 || n == 101, true)
+			want(r, "last error", r.Status().LastError, "")
+		},
+	})
+}
+
+func TestBreaker(t *testing.T) {
+	run(t, guard.Options{}, map[string]func(*rig){
+		"opens after five failed calls and then fails at once": func(r *rig) {
+			r.trip()
+			want(r, "took", r.call(works, outage), 0)
+			r.wantStatus(guard.Down, 25)
+		},
+		"answer starts the count anew": func(r *rig) {
+			for range 3 {
+				r.burst(4, fails)
+				r.call(works, nil)
+			}
+		},
+		"lets one attempt through each second": func(r *rig) {
+			r.trip()
+			for range 30 {
+				time.Sleep(time.Second / 10)
+				r.burst(3, fails)
+			}
+			r.wantStatus(guard.Down, 28)
+		},
+	})
+	run(t, guard.Options{Patient: true}, map[string]func(*rig){
+		"closes while probes hang, and stays closed when they fail": func(r *rig) {
+			r.trip()
+			for range 8 {
+				time.Sleep(time.Second)
+				go r.call(hangs, outage)
+				synctest.Wait()
+			}
+			time.Sleep(time.Second)
+			r.call(works, nil)
+			time.Sleep(10 * time.Second)
+			r.wantStatus(guard.Up, 34)
+			want(r, "succeeded", r.burst(10, takes(time.Second, nil)), 10)
+		},
+	})
+}
