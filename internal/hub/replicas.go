@@ -56,6 +56,9 @@ type replica struct {
 // with several IP addresses. It connects on first use, as config says, and
 // chooses anew about every rebalance.
 func NewReplicas(addresses []wire.Address, config client.Config, rebalance time.Duration) (*Replicas, error) {
+	if rebalance <= 0 {
+		return nil, errors.New("rebalance must be longer than zero, such as 2m")
+	}
 	config.Wait = -1
 	r := &Replicas{
 		addresses: addresses, config: config, rebalance: rebalance, resolver: net.DefaultResolver,
@@ -92,17 +95,20 @@ func (r *Replicas) try(ctx context.Context, send func(*client.Client) error) err
 	if err != nil {
 		return err
 	}
+	old := time.Since(rep.opened) > checkEvery
 	stop := r.watch(rep)
 	err = send(rep.Client)
 	stop()
 	switch _, reported := errors.AsType[*client.Error](err); {
-	case errors.Is(err, client.ErrUnauthenticated) && time.Since(rep.opened) > checkEvery:
+	case errors.Is(err, client.ErrUnauthenticated) && old:
 		// The connection may be from before its certificate was renewed.
 		r.drop(rep)
 		return r.try(ctx, send)
 	case err == nil || reported:
 		return err
 	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded):
+		// Callers with short deadlines would never find out that it is frozen.
+		go r.check(rep)
 		return cmp.Or(ctx.Err(), err)
 	}
 	r.shun(rep)
@@ -114,12 +120,7 @@ func (r *Replicas) watch(rep *replica) (stop func()) {
 	done := make(chan struct{})
 	timer := time.AfterFunc(checkEvery, func() {
 		for {
-			if rep.checking.CompareAndSwap(false, true) {
-				if ping(rep) != nil {
-					r.shun(rep)
-				}
-				time.AfterFunc(checkEvery/2, func() { rep.checking.Store(false) })
-			}
+			r.check(rep)
 			select {
 			case <-done:
 				return
@@ -130,6 +131,16 @@ func (r *Replicas) watch(rep *replica) (stop func()) {
 	return func() {
 		timer.Stop()
 		close(done)
+	}
+}
+
+// check gives up rep if it does not answer. Many calls share one check.
+func (r *Replicas) check(rep *replica) {
+	if rep.checking.CompareAndSwap(false, true) {
+		if ping(rep) != nil {
+			r.shun(rep)
+		}
+		time.AfterFunc(checkEvery/2, func() { rep.checking.Store(false) })
 	}
 }
 

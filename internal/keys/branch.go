@@ -66,6 +66,9 @@ func (k *KMS) renew(ctx context.Context, req Request) (cache.Value, error) {
 func (k *KMS) reopen(ctx context.Context, req Request, b *branch) (plaintext secret.Bytes, ok bool) {
 	_, err := k.Cache.Fill(k.id(req, nil), func() (_ []byte, _ cache.Value, err error) {
 		if plaintext, err = k.askUnwrap(ctx, req, b.wrapped.Ciphertext); err != nil {
+			if !errors.Is(err, providers.ErrUnavailable) {
+				k.Cache.Forget(k.id(req, b.wrapped.Ciphertext))
+			}
 			// Without its reason, so that a daemon that may only wrap keeps its cache.
 			return nil, cache.Value{}, errors.New("the branch key does not open")
 		}
@@ -84,6 +87,7 @@ func (k *KMS) dropOutdatedBranch(ctx context.Context, key string) error {
 	}
 	found.Key.Wipe()
 	probe, err := k.askWrap(ctx, forBranch(Request{KeyID: key}), random(envelope.BranchKeySize))
+	k.Cache.Heed(k.writerID(key), err)
 	if err == nil && probe.Version != b.wrapped.Version {
 		k.Cache.Forget(k.writerID(key))
 	}
@@ -96,7 +100,9 @@ func (k *KMS) wrapEnvelope(ctx context.Context, req Request, plaintext secret.By
 	// what was wrapped after that would open only until the cache forgot it.
 	if local, ok := k.Provider.(providers.Local); ok && err == nil {
 		var version string
-		if version, err = local.Version(ctx, req.KeyID); err == nil && version != b.wrapped.Version {
+		version, err = local.Version(ctx, req.KeyID)
+		k.Cache.Heed(k.writerID(req.KeyID), err)
+		if err == nil && version != b.wrapped.Version {
 			found.Key.Wipe()
 			k.Cache.Forget(k.writerID(req.KeyID))
 			found, b, err = k.writer(ctx, req.KeyID)

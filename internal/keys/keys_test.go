@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -17,6 +19,7 @@ import (
 	"github.com/keyberg/keyberg/internal/envelope"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/glob"
+	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/keyfile"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/secret"
@@ -34,13 +37,45 @@ var (
 	enveloped = keys.Request{KeyID: "a", AAD: []byte("aad"), Mode: keys.Envelope}
 )
 
-// counting is a provider that counts its calls, takes a while, and can refuse.
+// counting makes a keyring a remote KMS, which counts its calls, takes a while,
+// and can refuse.
 type counting struct {
 	providers.Provider
 	mu      sync.Mutex
 	calls   int
 	latency time.Duration
-	refuse  map[string]error
+	refuse  map[string]error // by call
+	names   map[string][]string
+	// inBatch is what an item meets in a batch, by its aad.
+	inBatch map[string]error
+	batches []int
+}
+
+func (c *counting) set(call string, err error) {
+	synctest.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refuse[call] = err
+}
+
+func (c *counting) Names(_ context.Context, key string) ([]string, error) {
+	return c.names[key], c.call("names")
+}
+
+func (c *counting) UnwrapBatch(ctx context.Context, key string, items []providers.BatchItem) ([]providers.BatchResult, error) {
+	if err := c.call("batch"); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.batches = append(c.batches, len(items))
+	results := make([]providers.BatchResult, len(items))
+	for i, item := range items {
+		if results[i].Err = c.inBatch[string(item.AAD)]; results[i].Err == nil {
+			results[i].Plaintext, results[i].Err = c.Provider.Unwrap(ctx, key, item.Ciphertext, item.AAD)
+		}
+	}
+	return results, nil
 }
 
 func (c *counting) call(name string) error {
@@ -65,24 +100,29 @@ func (c *counting) Unwrap(ctx context.Context, key string, ciphertext, aad []byt
 	return c.Provider.Unwrap(ctx, key, ciphertext, aad)
 }
 
-// A rig is a router over a keyring with the keys "a" and "b".
+// A rig is a router over a keyring with the keys "a" and "b". The key "moved" is
+// its "a", and used to be "a" and before that "b" of an old keyring.
 type rig struct {
 	*testing.T
 	*keys.Router
-	path  string
-	kms   *counting
+	path, oldPath string
+	kms, old      *counting
+	// local serves the keyring as it is, not as a remote KMS.
+	local bool
 	cache *cache.Cache
 }
 
 func run(t *testing.T, cases map[string]func(*rig)) {
 	for name, test := range cases {
 		t.Run(name, func(t *testing.T) {
-			r := &rig{T: t, path: filepath.Join(t.TempDir(), "keyring.json")}
+			r := &rig{T: t, path: filepath.Join(t.TempDir(), "keyring.json"), oldPath: filepath.Join(t.TempDir(), "old.json")}
+			r.must(errors.Join(keyfile.Create(r.oldPath, "a"), keyfile.Create(r.oldPath, "b")))
 			r.must(errors.Join(keyfile.Create(r.path, "a"), keyfile.Create(r.path, "b")))
 			synctest.Test(t, func(t *testing.T) {
 				r.T = t
 				r.restart(ttl)
 				test(r)
+				time.Sleep(time.Minute) // for refreshes to end
 			})
 		})
 	}
@@ -90,18 +130,45 @@ func run(t *testing.T, cases map[string]func(*rig)) {
 
 // restart forgets all but the keyring.
 func (r *rig) restart(ttl time.Duration) {
-	provider, err := keyring.New(r.path)
+	var err error
+	r.cache, err = cache.New(cache.Options{TTL: ttl, MaxEntries: 1000})
 	r.must(err)
-	r.cache, err = cache.New(cache.Options{TTL: ttl, MaxEntries: 100})
-	r.must(err)
-	r.kms = &counting{Provider: provider, refuse: map[string]error{}}
-	kms := keys.NewKMS("local", r.kms, r.cache, lifetime)
+	var kms, old func(string) keys.Target
+	r.kms, kms = r.backend("local", r.path)
+	r.old, old = r.backend("old", r.oldPath)
 	r.Router = keys.NewRouter([]keys.Route{
-		{Match: glob.Compile("alias"), KMS: kms, Key: "a"},
-		{Match: glob.Compile("files-*"), KMS: kms, Key: "a", Mode: keys.Envelope},
-		{Match: glob.Compile("a*"), KMS: kms},
-		{Match: glob.Compile("b"), KMS: kms, Mode: keys.Envelope},
+		{Match: glob.Compile("alias"), Target: kms("a")},
+		{Match: glob.Compile("files-*"), Target: kms("a"), Mode: keys.Envelope},
+		{Match: glob.Compile("a*"), Target: kms("")},
+		{Match: glob.Compile("b"), Target: kms(""), Mode: keys.Envelope},
+		{Match: glob.Compile("moved"), Target: kms("a"), Previous: []keys.Target{old("a"), old("b")}},
+		{Match: glob.Compile("old"), Target: old("a")},
+		{Match: glob.Compile("older"), Target: old("b")},
 	})
+}
+
+func (r *rig) backend(name, path string) (*counting, func(key string) keys.Target) {
+	provider, err := keyring.New(path)
+	r.must(err)
+	remote := &counting{Provider: provider, refuse: map[string]error{}}
+	if !r.local {
+		provider = remote
+	}
+	g := guard.New(guard.Options{Local: r.local}, slog.New(slog.DiscardHandler))
+	kms := &keys.KMS{Name: name, Provider: provider, Guard: g, Cache: r.cache, BranchLifetime: lifetime}
+	return remote, func(key string) keys.Target { return keys.Target{Provider: name, Backend: kms, Key: key} }
+}
+
+func (r *rig) spellings(keyID string) string {
+	r.Helper()
+	patterns, err := r.Spellings(r.Context(), keyID)
+	r.must(err)
+	var names []string
+	for _, p := range patterns {
+		names = append(names, p.String())
+	}
+	slices.Sort(names)
+	return fmt.Sprint(slices.Compact(names))
 }
 
 func (r *rig) must(err error) {
@@ -244,16 +311,14 @@ func TestBranchKey(t *testing.T) {
 			}
 			want(r, "calls to read", r.kms.calls, 1)
 		},
-		"wraps for exactly its lifetime": func(r *rig) {
+		"wraps until the last ttl of its lifetime, and never past it": func(r *rig) {
 			first := r.branch()
 			end := time.Now().Add(lifetime)
-			for time.Until(end) > time.Minute {
+			for time.Until(end) > ttl {
 				want(r, "same branch key", r.branch() == first, true)
 				time.Sleep(time.Minute / 2)
 			}
-			time.Sleep(time.Until(end) - 1)
-			want(r, "same just before the end", r.branch() == first, true)
-			time.Sleep(time.Nanosecond)
+			time.Sleep(time.Until(end))
 			want(r, "same at the end", r.branch() == first, false)
 		},
 		"is not renewed past its lifetime by a slow KMS": func(r *rig) {
@@ -292,6 +357,45 @@ func TestBranchKey(t *testing.T) {
 			r.kms.refuse["unwrap"] = providers.ErrVersionDisabled
 			time.Sleep(ttl)
 			want(r, "same branch key", r.branch() == first, false)
+		},
+		"opens no more once the KMS has refused to, even in an outage": func(r *rig) {
+			r.must(r.cache.Configure(cache.Options{TTL: ttl, MaxEntries: 10, StaleFor: time.Hour}))
+			key := r.generate(enveloped)
+			r.kms.set("unwrap", providers.ErrVersionDisabled)
+			time.Sleep(ttl)
+			r.branch()
+			r.kms.set("unwrap", providers.ErrUnavailable)
+			r.fails(fault.ProviderUnavailable)(r.Unwrap(r.Context(), enveloped, key.Wrapped))
+		},
+		"wraps in an outage for stale_for, but rewraps nothing": func(r *rig) {
+			r.must(r.cache.Configure(cache.Options{TTL: ttl, MaxEntries: 10, StaleFor: ttl}))
+			key := r.generate(enveloped)
+			r.kms.set("wrap", providers.ErrUnavailable)
+			r.fails(fault.ProviderUnavailable)(r.Rewrap(r.Context(), enveloped, key.Wrapped, ""))
+			time.Sleep(ttl)
+			want(r, "ttl", r.generate(enveloped).TTL, 0)
+			time.Sleep(ttl)
+			r.fails(fault.ProviderUnavailable)(r.Generate(r.Context(), enveloped, 0))
+		},
+		"goes at once when a rewrap finds the key disabled": func(r *rig) {
+			key := r.generate(enveloped)
+			r.kms.refuse = map[string]error{"wrap": providers.ErrKeyDisabled, "unwrap": providers.ErrKeyDisabled}
+			r.fails(fault.KeyDisabled)(r.Rewrap(r.Context(), enveloped, key.Wrapped, ""))
+			r.fails(fault.KeyDisabled)(r.Generate(r.Context(), enveloped, 0))
+			r.fails(fault.KeyDisabled)(r.Unwrap(r.Context(), enveloped, key.Wrapped))
+		},
+		"keeps a daemon that may only wrap from ever waiting": func(r *rig) {
+			r.kms.set("unwrap", providers.ErrDenied)
+			made := []keys.Key{r.generate(enveloped)}
+			for range 100 {
+				time.Sleep(ttl / 10)
+				made = append(made, r.generate(enveloped))
+				want(r, "cached", made[len(made)-1].Cached, true)
+			}
+			r.restart(ttl)
+			for _, key := range made {
+				r.opens(enveloped, key.Wrapped, key)
+			}
 		},
 		"stops wrapping if the KMS would only unwrap": func(r *rig) {
 			r.branch()
@@ -393,19 +497,38 @@ func TestRouter(t *testing.T) {
 			want(r, "calls", r.kms.calls, 0)
 		},
 		"spellings are all names of one master key": func(r *rig) {
-			for id, names := range map[string]string{"a": "[a alias files-*]", "files-1": "[files-1 a alias files-*]", "b": "[b]", "unrouted": "[unrouted]"} {
-				want(r, id, fmt.Sprint(r.Spellings(id)), names)
+			for id, names := range map[string]string{
+				"a": "[a alias files-* moved]", "files-1": "[a alias files-* files-1 moved]", "b": "[b]", "unrouted": "[unrouted]",
+				"old": "[a moved old]", "moved": "[a alias b files-* moved old older]",
+			} {
+				want(r, id, r.spellings(id), names)
 			}
+		},
+		"spellings include the KMS's aliases, which are cached": func(r *rig) {
+			r.kms.names = map[string][]string{"arn": {"a", "id"}}
+			for range 2 {
+				want(r, "arn", r.spellings("arn"), "[a alias arn files-* id moved]")
+			}
+			want(r, "calls", r.kms.calls, 1)
+		},
+		"refusal to name a key fails, and purges nothing": func(r *rig) {
+			key := r.generate(direct)
+			r.spellings("b")
+			r.kms.set("names", providers.ErrDenied)
+			_, err := r.Spellings(r.Context(), "a")
+			r.fails(fault.ProviderDenied)(keys.Key{}, err)
+			want(r, "cached", r.opens(direct, key.Wrapped, key).Cached, true)
+			want(r, "another key's", r.spellings("b"), "[b]")
 		},
 		"list names the keys that a route leads to": func(r *rig) {
 			r.must(keyfile.Create(r.path, "unrouted"))
-			infos, err := r.List(r.Context())
+			infos, err := r.List(r.Context(), keys.Origin{})
 			r.must(err)
-			want(r, "keys", fmt.Sprint(infos), "[{a local direct} {alias local direct} {b local envelope}]")
+			want(r, "keys", fmt.Sprint(infos), "[{a local direct} {alias local direct} {b local envelope} {moved local direct} {old old direct} {older old direct}]")
 		},
 		"list fails rather than leave a provider out": func(r *rig) {
 			r.must(os.Remove(r.path))
-			_, err := r.List(r.Context())
+			_, err := r.List(r.Context(), keys.Origin{})
 			r.fails(fault.ProviderUnavailable)(keys.Key{}, err)
 		},
 	})

@@ -66,12 +66,18 @@ func (k *KMS) Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID 
 		return Key{}, err
 	}
 	defer old.Plaintext.Wipe()
-	if req.KeyID = newKeyID; req.Mode == Envelope {
-		if err := k.dropOutdatedBranch(ctx, newKeyID); err != nil {
+	req.KeyID = newKeyID
+	return k.wrapNewest(ctx, req, old.Plaintext)
+}
+
+// wrapNewest wraps under the master key's version that is the newest right now.
+func (k *KMS) wrapNewest(ctx context.Context, req Request, plaintext secret.Bytes) (Key, error) {
+	if req.Mode == Envelope {
+		if err := k.dropOutdatedBranch(ctx, req.KeyID); err != nil {
 			return Key{}, err
 		}
 	}
-	key, err := k.Wrap(ctx, req, old.Plaintext)
+	key, err := k.Wrap(ctx, req, plaintext)
 	key.Cached = false
 	return key, err
 }
@@ -92,8 +98,9 @@ func (k *KMS) Aliases(ctx context.Context, keyID string) ([]string, error) {
 	if !ok {
 		return nil, nil
 	}
-	// Under no master key, so that a refusal to describe one does not purge it.
-	id := cache.ID{Provider: k.Name, Scope: []string{"aliases", keyID}}
+	// Under a name that no key has, so that a refusal to describe one purges
+	// neither that key nor the names of others.
+	id := cache.ID{Provider: k.Name, Key: "\x00" + keyID, Scope: []string{"aliases"}}
 	found, err := k.Cache.Get(ctx, id, func(ctx context.Context) (cache.Value, error) {
 		names, err := guard.Call(ctx, k.Guard, func(ctx context.Context) ([]string, error) { return namer.Names(ctx, keyID) })
 		return cache.Value{Note: names}, err

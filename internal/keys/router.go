@@ -123,11 +123,14 @@ func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKey
 		return Key{}, err
 	}
 	defer old.Plaintext.Wipe()
+	if kms, ok := to.Backend.(*KMS); ok {
+		return kms.wrapNewest(ctx, next, old.Plaintext)
+	}
 	key, err := to.Backend.Wrap(ctx, next, old.Plaintext)
 	if err != nil || next.Mode != Envelope {
 		return key, err
 	}
-	// That envelope's branch key may be from before a rotation.
+	// A hub's branch key may be from before a rotation, and only a rewrap makes it look.
 	return to.Backend.Rewrap(ctx, next, key.Wrapped, next.KeyID)
 }
 
