@@ -15,7 +15,11 @@ import (
 // replaced file and a moved symlink, as in a Kubernetes volume, like an edit.
 const pollEvery = 500 * time.Millisecond
 
-// watch reloads the config when asked, or when its file has changed.
+// retryEvery is how often a config that failed is tried again.
+const retryEvery = 3 * time.Second
+
+// watch reloads the config when asked, or when its file has changed. One that
+// failed is tried again, since it may name a file that had not yet arrived.
 func (d *Daemon) watch(ctx context.Context) {
 	path := d.initial.File.Path
 	if path == "" {
@@ -24,6 +28,8 @@ func (d *Daemon) watch(ctx context.Context) {
 	poll := time.NewTicker(pollEvery)
 	defer poll.Stop()
 	tried, last := d.initial.File.Text, d.initial.File.Text
+	var failure error // why tried is not in force
+	var triedAt time.Time
 	for {
 		asked := false
 		select {
@@ -36,12 +42,18 @@ func (d *Daemon) watch(ctx context.Context) {
 		file, err := config.Read(path)
 		// A file that is being written can be valid and yet lack its last rules,
 		// so it must be the same twice.
-		if asked || file.Text.Equal(last) && !file.Text.Equal(tried) {
-			tried = file.Text
+		steady := file.Text.Equal(last)
+		fresh := asked || steady && !file.Text.Equal(tried)
+		if fresh || steady && failure != nil && time.Since(triedAt) >= retryEvery {
 			if err == nil {
 				err = d.reload(file)
 			}
-			d.report(err)
+			if fresh || err == nil || err.Error() != failure.Error() {
+				d.report(err)
+			}
+			if tried, triedAt, failure = file.Text, time.Now(), err; errors.Is(err, errNeedsRestart) {
+				failure = nil
+			}
 		}
 		last = file.Text
 	}
