@@ -153,8 +153,8 @@ func warnOfRisks(logger *slog.Logger, cfg *config.Config) {
 		if provider.Type != config.Keyring {
 			continue
 		}
-		if info, err := os.Stat(string(provider.Path)); err == nil && info.Mode()&0o044 != 0 {
-			logger.Warn("other users can read the keyring; chmod it to 600", "path", provider.Path, "mode", info.Mode())
+		if info, err := os.Stat(string(provider.Path)); err == nil && info.Mode()&0o004 != 0 {
+			logger.Warn("every user can read the keyring; chmod it to 600, or 640 for a group", "path", provider.Path, "mode", info.Mode())
 		}
 	}
 }

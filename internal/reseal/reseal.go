@@ -24,12 +24,8 @@ import (
 // ErrNotSealed means a file of another kind, as opposed to a damaged one.
 var ErrNotSealed = errors.New("not a sealed file")
 
-const (
-	// magic begins a sealed file of any version.
-	magic = "KBRGSLD"
-	// step is how much is copied between two reports of progress.
-	step = 32 << 20
-)
+// step is how much is copied between two reports of progress.
+const step = 32 << 20
 
 // A Rewrap returns the head that takes the place of old.
 type Rewrap func(ctx context.Context, old sealed.Head) (sealed.Head, error)
@@ -89,11 +85,11 @@ func open(path string) (*os.File, error) {
 
 // readHead leaves file at the start of the body.
 func readHead(file *os.File, size int64) (sealed.Head, error) {
-	start := make([]byte, len(magic))
+	start := make([]byte, len(sealed.Magic))
 	if _, err := file.ReadAt(start, 0); err != nil && !errors.Is(err, io.EOF) {
 		return sealed.Head{}, err
 	}
-	if string(start) != magic {
+	if string(start) != sealed.Magic {
 		return sealed.Head{}, ErrNotSealed
 	}
 	head, err := sealed.ReadHead(file)

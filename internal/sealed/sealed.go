@@ -22,15 +22,16 @@ import (
 )
 
 const (
+	// Magic begins a sealed file of any version.
+	Magic = "KBRGSLD"
 	// DataKeySize is the length of a file's data key.
 	DataKeySize = 32
 	// MaxHeadSize is the length of the longest head.
 	MaxHeadSize = fixed + limits.KeyID + limits.WrappedKey + crc32.Size
 
-	magic   = "KBRGSLD"
 	version = 1
 	label   = "keyberg:file:v1"
-	fixed   = len(magic) + 1 + 2 + 2
+	fixed   = len(Magic) + 1 + 2 + 2
 )
 
 // A Head says how to get a file's data key.
@@ -46,7 +47,7 @@ func (h Head) Size() int { return fixed + len(h.KeyID) + len(h.Envelope) + crc32
 // Append appends the stored head to b.
 func (h Head) Append(b []byte) []byte {
 	start := len(b)
-	b = append(append(b, magic...), version)
+	b = append(append(b, Magic...), version)
 	b = binary.BigEndian.AppendUint16(b, uint16(len(h.KeyID)))
 	b = binary.BigEndian.AppendUint16(b, uint16(len(h.Envelope)))
 	b = append(append(b, h.KeyID...), h.Envelope...)
@@ -59,12 +60,12 @@ func ReadHead(r io.Reader) (Head, error) {
 	switch {
 	case bytes.HasPrefix(stored, []byte(ags1.Magic)):
 		return Head{}, fault.StreamCorrupt.Errorf("this is a raw AES GCM Stream, not a sealed file; decrypt it in the raw form, with its key")
-	case len(stored) >= len(magic) && !bytes.HasPrefix(stored, []byte(magic)):
-		return Head{}, fault.StreamCorrupt.Errorf("the input does not begin with %q: it is damaged, or is no sealed file", magic)
+	case len(stored) >= len(Magic) && !bytes.HasPrefix(stored, []byte(Magic)):
+		return Head{}, fault.StreamCorrupt.Errorf("the input does not begin with %q: it is damaged, or is no sealed file", Magic)
 	case err != nil:
 		return Head{}, err
-	case stored[len(magic)] != version:
-		return Head{}, fault.StreamCorrupt.Errorf("the sealed file has version %d: it is damaged, or needs a newer keyberg", stored[len(magic)])
+	case stored[len(Magic)] != version:
+		return Head{}, fault.StreamCorrupt.Errorf("the sealed file has version %d: it is damaged, or needs a newer keyberg", stored[len(Magic)])
 	}
 
 	idSize := int(binary.BigEndian.Uint16(stored[fixed-4:]))

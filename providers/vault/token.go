@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"time"
 
@@ -132,6 +133,10 @@ func newCredential(field, kind, value, file string) (credential, error) {
 	if file != "" {
 		read = func() ([]byte, error) {
 			data, err := text.ReadFile(file, maxFileSize)
+			if cause, ok := errors.AsType[*fs.PathError](err); ok {
+				// Without the path, which by a slip may be the secret itself.
+				err = cause.Err
+			}
 			if err != nil {
 				return nil, fmt.Errorf("read %s_file: %w", field, err)
 			}

@@ -205,7 +205,7 @@ func TestNewRefusesBadOptions(t *testing.T) {
 		{vault.Options{Address: address, Token: "t", TokenFile: "f"}, "exactly one"},
 		{vault.Options{Address: address, Token: "hunter2\nmore"}, "one vault token"},
 		{vault.Options{Address: address, TokenFile: os.DevNull}, "one vault token"},
-		{vault.Options{Address: address, TokenFile: filepath.Join(t.TempDir(), "none")}, "read token_file"},
+		{vault.Options{Address: address, TokenFile: filepath.Join(t.TempDir(), "hunter2")}, "read token_file"},
 		{vault.Options{Address: address, Token: "t", Namespace: "a\nb"}, "namespace"},
 		{vault.Options{Address: address, Token: "t", CAFile: os.DevNull}, "https"},
 		{vault.Options{Address: "https://127.0.0.1", Token: "t", CAFile: os.DevNull}, "no PEM"},
