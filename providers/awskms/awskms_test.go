@@ -99,9 +99,16 @@ func TestConformance(t *testing.T) {
 		t.Run(spelling, func(t *testing.T) {
 			// No Rotate: the suite expects a new Version, and AWS does not tell.
 			providertest.Run(t, providertest.Harness{
-				New:        func(t *testing.T) providers.Provider { return at(t, s.Endpoint) },
-				Create:     create,
-				Disable:    func(t *testing.T, key string) { s.Disable(t, key) },
+				New:     func(t *testing.T) providers.Provider { return at(t, s.Endpoint) },
+				Create:  create,
+				Disable: func(t *testing.T, key string) { s.Disable(t, key) },
+				Alias: func(t *testing.T, key string) string {
+					described, err := s.Client.DescribeKey(t.Context(), &kms.DescribeKeyInput{KeyId: &key})
+					check(t, err)
+					alias := "alias/also-" + *described.KeyMetadata.KeyId
+					s.Alias(t, alias, *described.KeyMetadata.Arn)
+					return alias
+				},
 				MissingKey: someID,
 				InvalidKeys: []string{
 					"sales", "alias/", "alias/a b", "key/" + someID, strings.ToUpper(someID), someID + "\n",
