@@ -270,7 +270,9 @@ func TestKeyIsWiped(t *testing.T) {
 		return func(r *rig) {
 			callers := r.get(a).Key
 			held := r.held(a)
+			r.mu.Lock()
 			e, _ := r.entries.Peek(a.digest())
+			r.mu.Unlock()
 			event(r)
 			r.wantWiped(held)
 			want(r, "timer left running", e.reaper.Stop(), false)

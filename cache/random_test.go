@@ -37,9 +37,10 @@ func (s *script) loader(blob string, siblings []string) Loader {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.events++
-		switch mood.err { //nolint:errorlint // the script's own values
-		case nil:
+		if mood.err == nil {
 			return Value{Key: secret.New([]byte(blob)), Note: grant{s.events, time.Now()}}, nil
+		}
+		switch fault.ReasonOf(mood.err) {
 		case outage:
 			s.outage[blob] = time.Now()
 		case fault.Denied:
