@@ -38,8 +38,8 @@ const (
 
 // Config says how to reach a daemon. The zero value finds the default one.
 type Config struct {
-	// Address is unix:///path or a loopback host:port. Empty means
-	// $KEYBERG_ADDR, or else the socket that "keyberg serve" opens by default.
+	// Address is unix:///path or host:port. Empty means $KEYBERG_ADDR, or
+	// else the socket that "keyberg serve" opens by default.
 	Address string
 	// User is the end user to act for. Empty means the process itself.
 	User string
@@ -48,23 +48,13 @@ type Config struct {
 	// Wait is how long a call keeps trying while no daemon answers. Zero means
 	// 30 seconds, and a negative value that it tries once.
 	Wait time.Duration
-	// TLS says how to trust the daemon, and how to be known to it.
+	// TLS says how to trust the daemon, and how to be known to it. See
+	// [Config.UsesTLS] for when it is spoken. On a Unix socket the daemon knows
+	// the caller by its uid, and TLS and TokenFile are ignored.
 	TLS TLS
-	// TokenFile holds a bearer token.
+	// TokenFile holds a bearer token, which is sent over TLS alone. The file may
+	// be replaced at any time.
 	TokenFile string
-}
-
-// TLS names PEM files. The zero value trusts what the system does.
-type TLS struct {
-	CAFile, CertFile, KeyFile string
-	// ServerName is the name in the daemon's certificate. Empty means the address's host.
-	ServerName string
-}
-
-// UsesTLS reports whether a client with this config would speak TLS.
-func (c Config) UsesTLS() bool {
-	address, err := findDaemon(c.Address)
-	return err == nil && !address.IsUnix() && (!address.IsLoopback() || c.TLS != TLS{} || c.TokenFile != "")
 }
 
 // A Client is safe for concurrent use. One is enough for a process.
@@ -78,21 +68,29 @@ type Client struct {
 type link struct {
 	*grpc.ClientConn
 	address wire.Address
-	// dialErr is how the last dial ended, which gRPC passes on only as text.
+	usesTLS bool
+	// dialErr is how the last dial or handshake ended, which gRPC passes on only as text.
 	dialErr atomic.Pointer[error]
 }
 
-// New returns a client. It connects on the first call.
+// New returns a client. It reads the files that config names, and connects on
+// the first call.
 func New(config Config) (*Client, error) {
 	address, err := findDaemon(config.Address)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{address: address}
+	l := &link{address: address, usesTLS: config.usesTLS(address)}
 	l.dialErr.Store(new(error))
-	l.ClientConn, err = grpc.NewClient("passthrough:///localhost",
+	target, opts := "passthrough:///localhost", []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+	if l.usesTLS {
+		target = tlsScheme + ":///"
+		if opts, err = tlsOptions(l, config); err != nil {
+			return nil, err
+		}
+	}
+	l.ClientConn, err = grpc.NewClient(target, append(opts,
 		grpc.WithContextDialer(l.dial),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: maxPause},
 			MinConnectTimeout: 10 * time.Second,
@@ -101,7 +99,7 @@ func New(config Config) (*Client, error) {
 		grpc.WithStaticConnWindowSize(16<<20),
 		grpc.WithReadBufferSize(128<<10),
 		grpc.WithWriteBufferSize(128<<10),
-	)
+	)...)
 	if err != nil {
 		return nil, err
 	}
@@ -119,15 +117,15 @@ func findDaemon(given string) (wire.Address, error) {
 		given = socket
 	}
 	address, err := wire.ParseAddress(given)
-	if err == nil && !address.IsUnix() && !address.IsLoopback() {
-		err = fmt.Errorf("%s would carry keys over the network in the clear; use a Unix socket or a loopback address", address)
-	}
 	return address, cmp.Or(err, address.CheckLength())
 }
 
 func (l *link) dial(ctx context.Context, _ string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, l.address.Network, l.address.Name)
-	l.dialErr.Store(&err)
+	// With TLS, the handshake has the last word.
+	if err != nil || !l.usesTLS {
+		l.dialErr.Store(&err)
+	}
 	return conn, err
 }
 
@@ -155,8 +153,9 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	var deadline time.Time
 	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		err := attempt()
-		// Waiting does not cure a socket that this user may not open.
-		if !errors.Is(err, ErrUnreachable) || errors.Is(err, fs.ErrPermission) {
+		// Waiting does not cure a socket that this user may not open, or a daemon
+		// that it does not trust.
+		if !errors.Is(err, ErrUnreachable) || errors.Is(err, fs.ErrPermission) || isMismatch(err) {
 			return err
 		}
 		if deadline.IsZero() {

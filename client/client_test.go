@@ -65,7 +65,7 @@ func TestAddress(t *testing.T) {
 	for given, want := range map[string]string{
 		"":                             "unix:///from/env.sock",
 		"127.0.0.1:7443":               "127.0.0.1:7443",
-		"example.com:7443":             "in the clear",
+		"example.com:7443":             "example.com:7443",
 		"nonsense":                     "neither",
 		"/" + strings.Repeat("x", 103): "the limit is 103",
 	} {

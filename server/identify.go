@@ -14,6 +14,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/authn"
 	"github.com/keyberg/keyberg/internal/limits"
 	"github.com/keyberg/keyberg/internal/wire"
 )
@@ -31,21 +32,28 @@ func who(ctx context.Context) gate.Identity {
 
 // identify says who calls. With an error it still returns what it knows, for
 // the audit log.
-func identify(ctx context.Context) (gate.Identity, error) {
+func identify(ctx context.Context, tokens *authn.Tokens) (gate.Identity, error) {
 	var identity gate.Identity
 	md, _ := metadata.FromIncomingContext(ctx)
 	err := readMetadata(md, &identity)
 	if identity.RequestID == "" {
 		identity.RequestID = hex.EncodeToString(binary.BigEndian.AppendUint64(nil, rand.Uint64()))
 	}
+	caller, callerErr := callerOf(ctx, md, tokens)
+	identity.Caller = caller
+	return identity, cmp.Or(callerErr, err)
+}
+
+func callerOf(ctx context.Context, md metadata.MD, tokens *authn.Tokens) (string, error) {
 	if p, ok := peer.FromContext(ctx); ok {
-		local, _ := p.AuthInfo.(localPeer)
-		identity.Caller = local.caller
+		switch p := p.AuthInfo.(type) {
+		case localPeer:
+			return p.caller, nil
+		case tlsPeer:
+			return p.caller(ctx, md.Get("authorization"), tokens)
+		}
 	}
-	if identity.Caller == "" {
-		return identity, fault.Unauthenticated.Errorf("the connection does not say who calls")
-	}
-	return identity, err
+	return "", fault.Unauthenticated.Errorf("the connection does not say who calls")
 }
 
 func readMetadata(md metadata.MD, identity *gate.Identity) error {

@@ -88,7 +88,7 @@ func (s streamWithContext) Context() context.Context { return s.ctx }
 
 // begin identifies the caller, and checks the request if there is one yet.
 func (s *Server) begin(ctx context.Context, action policy.Action, req proto.Message) (context.Context, error) {
-	identity, err := identify(ctx)
+	identity, err := identify(ctx, s.service().Gate.Tokens)
 	if err == nil && req != nil {
 		err = checkKnown(req.ProtoReflect())
 	}

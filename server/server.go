@@ -8,6 +8,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
@@ -47,6 +48,10 @@ type endpoint struct {
 // returns at that moment. The caller must then call Serve.
 func New(listeners []config.Listener, svc func() *service.Service, logger *slog.Logger) (*Server, error) {
 	s := &Server{service: svc, logger: logger, health: health.NewServer()}
+	transports, err := transportsOf(listeners, logger)
+	if err != nil {
+		return nil, err
+	}
 	var open []net.Listener
 	for _, l := range listeners {
 		listener, err := listen(l.Address, l.Permissions())
@@ -59,10 +64,30 @@ func New(listeners []config.Listener, svc func() *service.Service, logger *slog.
 		open = append(open, listener)
 	}
 	s.draining, s.startDrain = context.WithCancel(context.Background())
-	for _, listener := range open {
-		s.endpoints = append(s.endpoints, endpoint{listener, s.newGRPC()})
+	for i, listener := range open {
+		s.endpoints = append(s.endpoints, endpoint{listener, s.newGRPC(transports[i])})
 	}
 	return s, nil
+}
+
+// Check reads the files that the listeners name, and listens nowhere.
+func Check(listeners []config.Listener) error {
+	_, err := transportsOf(listeners, nil)
+	return err
+}
+
+// transportsOf returns how each listener secures its connections.
+func transportsOf(listeners []config.Listener, logger *slog.Logger) (transports [][]grpc.ServerOption, err error) {
+	for i, l := range listeners {
+		transport := []grpc.ServerOption{grpc.Creds(newLocalCredentials())}
+		if l.TLS != nil {
+			if transport, err = tlsOptions(l.TLS, logger); err != nil {
+				return nil, fmt.Errorf("listen[%d].tls: %w", i, err)
+			}
+		}
+		transports = append(transports, transport)
+	}
+	return transports, nil
 }
 
 func listen(address wire.Address, mode fs.FileMode) (net.Listener, error) {
@@ -72,9 +97,8 @@ func listen(address wire.Address, mode fs.FileMode) (net.Listener, error) {
 	return net.Listen(address.Network, address.Name)
 }
 
-func (s *Server) newGRPC() *grpc.Server {
-	g := grpc.NewServer(
-		grpc.Creds(newLocalCredentials()),
+func (s *Server) newGRPC(transport []grpc.ServerOption) *grpc.Server {
+	g := grpc.NewServer(append(transport,
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
 		grpc.ForceServerCodecV2(wire.Codec()),
@@ -90,7 +114,7 @@ func (s *Server) newGRPC() *grpc.Server {
 		// Workers keep their stacks, which a new goroutine must grow for each call.
 		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
-	)
+	)...)
 	pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service, logger: s.logger})
 	pb.RegisterStreamServiceServer(g, streamHandlers{service: s.service})
 	pb.RegisterAdminServiceServer(g, adminHandlers{service: s.service})

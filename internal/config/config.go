@@ -32,6 +32,8 @@ type Config struct {
 	Keys    []Route `yaml:"keys"`
 	Cache   Cache   `yaml:"cache"`
 	Streams Streams `yaml:"streams"`
+	// JWT holds the issuers of bearer tokens, by the name that their callers get.
+	JWT map[string]JWT `yaml:"jwt"`
 	// Audit is nil for no audit log.
 	Audit *Audit `yaml:"audit"`
 	// Policy is nil to let in whoever can reach a listener.
@@ -106,6 +108,9 @@ func (c *Config) Check() error {
 			return err
 		}
 		c.Listen = []Listener{{Address: wire.Address{Network: "unix", Name: socket}}}
+	}
+	if err := c.checkCallers(); err != nil {
+		return err
 	}
 	switch {
 	case len(c.Providers) == 0:

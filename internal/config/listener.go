@@ -15,6 +15,27 @@ type Listener struct {
 	Mode FileMode `yaml:"mode"`
 	// Insecure admits anonymous callers on a loopback address.
 	Insecure bool `yaml:"insecure"`
+	// TLS is nil on a socket or an insecure listener.
+	TLS *ServerTLS `yaml:"tls"`
+}
+
+// ServerTLS names a listener's PEM files.
+type ServerTLS struct {
+	CertFile Path `yaml:"cert_file"`
+	KeyFile  Path `yaml:"key_file"`
+	// ClientCAFile has the CAs whose certificates name callers. Empty means none.
+	ClientCAFile Path `yaml:"client_ca_file"`
+}
+
+// Check refuses a listener that has no certificate.
+func (t *ServerTLS) Check() error {
+	switch {
+	case t.CertFile == "":
+		return errors.New("cert_file is missing; name the daemon's certificate")
+	case t.KeyFile == "":
+		return errors.New("key_file is missing; name the key of the daemon's certificate")
+	}
+	return nil
 }
 
 // Permissions returns the mode of the listener's socket file.
@@ -32,14 +53,34 @@ func (l *Listener) Check() error {
 		return errors.New("address is missing")
 	case l.Address.IsUnix() && l.Insecure:
 		return errors.New("insecure is for loopback TCP; a Unix socket knows its callers")
+	case l.Address.IsUnix() && l.TLS != nil:
+		return errors.New("tls is for TCP; a Unix socket knows its callers")
 	case l.Address.IsUnix():
 		return l.Address.CheckLength()
 	case l.Mode != 0:
 		return errors.New("mode is for Unix sockets")
+	case l.TLS != nil && l.Insecure:
+		return errors.New("tls and insecure do not go together; remove one")
+	case l.TLS != nil:
+		return nil
 	case !l.Address.IsLoopback():
-		return fmt.Errorf("%s would carry keys over the network in the clear; use a Unix socket or a loopback address", l.Address)
+		return fmt.Errorf("%s would carry keys over the network in the clear; use a Unix socket, or give it tls: {cert_file, key_file} in a config file", l.Address)
 	case !l.Insecure:
-		return fmt.Errorf("any user of this host could call %s; use a Unix socket, or mark it insecure: true in a config file", l.Address)
+		return fmt.Errorf("any user of this host could call %s; use a Unix socket, or in a config file give it tls or mark it insecure: true", l.Address)
 	}
 	return nil
+}
+
+// checkCallers refuses a TLS listener that would serve nobody, or everybody.
+func (c *Config) checkCallers() error {
+	for i, l := range c.Listen {
+		switch setting := fmt.Sprintf("listen[%d]", i); {
+		case l.TLS == nil:
+		case l.TLS.ClientCAFile == "" && len(c.JWT) == 0:
+			return at(setting, fmt.Errorf("%s cannot tell who calls; add tls.client_ca_file, or an issuer under jwt", l.Address))
+		case c.Policy == nil:
+			return at(setting, fmt.Errorf("%s would let every caller do everything; add a policy", l.Address))
+		}
+	}
+	return c.checkIssuers()
 }

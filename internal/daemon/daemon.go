@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/audit"
+	"github.com/keyberg/keyberg/internal/gate/authn"
 	"github.com/keyberg/keyberg/internal/service"
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/server"
@@ -50,6 +51,7 @@ type Daemon struct {
 	// and it alone touches the rest.
 	service  atomic.Pointer[service.Service]
 	config   *config.Config
+	tokens   *authn.Tokens
 	backends map[string]*backend
 	serial   int // how many backends there have been
 	retiring sync.WaitGroup
@@ -66,7 +68,7 @@ func Check(cfg *config.Config) error {
 	if cfg.Audit != nil && cfg.Audit.Path != config.Stdout {
 		err = audit.CheckFile(string(cfg.Audit.Path))
 	}
-	return errors.Join(err, d.apply(cfg), d.close())
+	return errors.Join(err, server.Check(cfg.Listen), d.apply(cfg), d.close())
 }
 
 // Start builds a daemon and opens its listeners. The caller must then call Serve.
@@ -122,6 +124,10 @@ func cacheOptions(cfg *config.Config) cache.Options {
 
 // apply puts cfg in force, or changes nothing.
 func (d *Daemon) apply(cfg *config.Config) error {
+	tokens, err := authn.NewTokens(cfg.Issuers(), d.tokens, d.opts.Logger)
+	if err != nil {
+		return err
+	}
 	backends, err := d.newBackends(cfg)
 	if err == nil {
 		err = d.cache.Configure(cacheOptions(cfg))
@@ -132,7 +138,7 @@ func (d *Daemon) apply(cfg *config.Config) error {
 	}
 	router := newRouter(cfg, backends)
 	d.service.Store(&service.Service{
-		Gate:      &gate.Gate{Policy: cfg.Policy, Spellings: router.Spellings, Audit: d.audit},
+		Gate:      &gate.Gate{Tokens: tokens, Policy: cfg.Policy, Spellings: router.Spellings, Audit: d.audit},
 		Keys:      router,
 		Cache:     d.cache,
 		Budget:    d.budget,
@@ -140,7 +146,7 @@ func (d *Daemon) apply(cfg *config.Config) error {
 		Started:   d.started,
 	})
 	d.retire(d.backends, backends)
-	d.config, d.backends = cfg, backends
+	d.config, d.tokens, d.backends = cfg, tokens, backends
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/audit"
+	"github.com/keyberg/keyberg/internal/gate/authn"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/glob"
 	"github.com/keyberg/keyberg/internal/limits"
@@ -20,6 +21,8 @@ import (
 
 // A Gate is safe for concurrent use.
 type Gate struct {
+	// Tokens names the callers who bring a bearer token. Nil accepts none.
+	Tokens *authn.Tokens
 	// Policy may be nil, which lets in whoever can reach a listener.
 	Policy *policy.Policy
 	// Spellings returns every name of the key behind a key id.

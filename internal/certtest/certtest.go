@@ -1,0 +1,180 @@
+// Package certtest makes certificates and tokens for tests.
+//
+// [NewCA] returns an authority that issues certificates as files, and
+// [NewIssuer] an OIDC issuer on loopback. Both end with their test.
+package certtest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A Pair is a certificate and its key, in memory and in PEM files.
+type Pair struct {
+	tls.Certificate
+	CertFile, KeyFile string
+}
+
+// A CA issues certificates.
+type CA struct {
+	// File holds the CA's own certificate.
+	File string
+
+	t    testing.TB
+	self Pair
+	// chain is what leads from its certificates up to the root.
+	chain [][]byte
+}
+
+// An Edit changes a certificate before it is signed.
+type Edit func(*x509.Certificate)
+
+// Until sets the end of a certificate's life, which is otherwise a day away.
+func Until(end time.Time) Edit { return func(c *x509.Certificate) { c.NotAfter = end } }
+
+// NewCA returns a new root.
+func NewCA(t testing.TB, edits ...Edit) *CA {
+	t.Helper()
+	self := (&CA{t: t}).issue(authority(), edits)
+	return &CA{File: self.CertFile, t: t, self: self}
+}
+
+// Intermediate returns a CA under ca.
+func (ca *CA) Intermediate(edits ...Edit) *CA {
+	ca.t.Helper()
+	self := ca.issue(authority(), edits)
+	return &CA{File: self.CertFile, t: ca.t, self: self, chain: self.Certificate.Certificate}
+}
+
+func authority() *x509.Certificate {
+	return &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test CA " + rand.Text()},
+		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+}
+
+// Pool returns a pool that trusts ca.
+func (ca *CA) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(ca.self.Leaf)
+	return pool
+}
+
+// Server issues a certificate for localhost and its addresses.
+func (ca *CA) Server(edits ...Edit) Pair {
+	ca.t.Helper()
+	return ca.issue(&x509.Certificate{
+		Subject:     pkix.Name{CommonName: "localhost"},
+		DNSNames:    []string{"localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, edits)
+}
+
+// Client issues a certificate for the caller "cert:CN=name", or "cert:name" if
+// the name is a SPIFFE id.
+func (ca *CA) Client(name string, edits ...Edit) Pair {
+	ca.t.Helper()
+	template := &x509.Certificate{ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	if strings.HasPrefix(name, "spiffe://") {
+		id, err := url.Parse(name)
+		must(ca.t, err)
+		template.URIs = []*url.URL{id}
+	} else {
+		template.Subject.CommonName = name
+	}
+	return ca.issue(template, edits)
+}
+
+func (ca *CA) issue(template *x509.Certificate, edits []Edit) Pair {
+	t := ca.t
+	t.Helper()
+	template.NotBefore, template.NotAfter = time.Now().Add(-24*time.Hour), time.Now().Add(24*time.Hour)
+	template.KeyUsage |= x509.KeyUsageDigitalSignature
+	for _, edit := range edits {
+		edit(template)
+	}
+	key := newKey(t)
+	parent, signer := ca.self.Leaf, ca.self.PrivateKey
+	if parent == nil {
+		parent, signer = template, key
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
+	must(t, err)
+	var certPEM []byte
+	for _, der := range append([][]byte{der}, ca.chain...) {
+		certPEM = append(certPEM, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
+	must(t, err)
+	return Pair{Certificate: certificate, CertFile: File(t, string(certPEM)), KeyFile: File(t, string(keyPEM))}
+}
+
+// Replace puts other's certificate and then its key into p's files.
+func (p Pair) Replace(t testing.TB, other Pair) {
+	t.Helper()
+	Copy(t, p.CertFile, other.CertFile)
+	Copy(t, p.KeyFile, other.KeyFile)
+}
+
+// File returns the path of a new file with this content.
+func File(t testing.TB, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	Write(t, path, content)
+	return path
+}
+
+// Write makes or replaces a file in one step.
+func Write(t testing.TB, path, content string) {
+	t.Helper()
+	must(t, os.WriteFile(path+".new", []byte(content), 0o600))
+	must(t, os.Rename(path+".new", path))
+}
+
+// Read returns the contents of some files, joined.
+func Read(t testing.TB, paths ...string) string {
+	t.Helper()
+	var joined []byte
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		joined = append(joined, content...)
+	}
+	return string(joined)
+}
+
+// Copy makes or replaces a file with the contents of others, joined.
+func Copy(t testing.TB, to string, from ...string) {
+	t.Helper()
+	Write(t, to, Read(t, from...))
+}
+
+func newKey(t testing.TB) *ecdsa.PrivateKey {
+	t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	return key
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,182 @@
+package authn
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+const (
+	maxVerified = 10_000
+	// rememberFor is the longest that a token goes without a check of its signature.
+	rememberFor = 2 * time.Minute
+)
+
+// algorithms are the asymmetric ones. With any other, whoever can check a token
+// could also make one.
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
+	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
+
+// Options say whose tokens to accept, and where its keys are: in JWKSFile, at
+// JWKSURL, or else wherever OIDC discovery at Issuer says.
+type Options struct {
+	Issuer, Audience  string
+	JWKSFile, JWKSURL string
+	// CAFile and TokenFile are for the requests to the issuer.
+	CAFile, TokenFile string
+}
+
+// Tokens checks bearer tokens. It is safe for concurrent use.
+type Tokens struct {
+	issuers  []*issuer
+	verified *lru.Cache[[sha256.Size]byte, verifiedToken]
+}
+
+type issuer struct {
+	name string
+	opts Options
+	keys keySource
+}
+
+// A verifiedToken holds until its time, or until its issuer's keys change.
+type verifiedToken struct {
+	caller string
+	issuer *issuer
+	keys   *keySet
+	until  time.Time
+}
+
+// NewTokens accepts the tokens of issuers, which are by name. It reads their
+// files and calls none of them. One that is just as in previous, which may be
+// nil, keeps the keys that it has fetched.
+func NewTokens(issuers map[string]Options, previous *Tokens, logger *slog.Logger) (*Tokens, error) {
+	verified, err := lru.New[[sha256.Size]byte, verifiedToken](maxVerified)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tokens{verified: verified}
+	for _, name := range slices.Sorted(maps.Keys(issuers)) {
+		i := &issuer{name: name, opts: issuers[name]}
+		if i.keys = previous.keysOf(i.opts); i.keys == nil {
+			if i.keys, err = newKeySource(i.opts, logger.With("jwt", name)); err != nil {
+				return nil, fmt.Errorf("jwt.%s: %w", name, err)
+			}
+		}
+		t.issuers = append(t.issuers, i)
+	}
+	return t, nil
+}
+
+func (t *Tokens) keysOf(opts Options) keySource {
+	if t != nil {
+		for _, i := range t.issuers {
+			if i.opts == opts {
+				return i.keys
+			}
+		}
+	}
+	return nil
+}
+
+// Caller returns whom a token names. A nil Tokens accepts none.
+func (t *Tokens) Caller(ctx context.Context, token string) (string, error) {
+	if t == nil || len(t.issuers) == 0 {
+		return "", fault.Unauthenticated.Errorf("this daemon takes no bearer tokens; leave it out, or add its issuer under jwt in the daemon's config")
+	}
+	hash := sha256.Sum256([]byte(token))
+	if v, ok := t.verified.Get(hash); ok && time.Now().Before(v.until) && v.keys == v.issuer.keys.current() {
+		return v.caller, nil
+	}
+	// What is read unverified only chooses the issuer that will verify it.
+	var claimed jwt.Claims
+	parsed, err := jwt.ParseSigned(token, algorithms)
+	if err != nil || parsed.UnsafeClaimsWithoutVerification(&claimed) != nil {
+		return "", fault.Unauthenticated.Errorf("the bearer token is no JWT signed with RSA, ECDSA or Ed25519")
+	}
+	i, err := t.issuerFor(claimed)
+	if err != nil {
+		return "", err
+	}
+	keys, err := i.keysFor(ctx, token, parsed.Headers[0].KeyID)
+	if err != nil {
+		return "", err
+	}
+	v, err := i.verify(ctx, token, keys)
+	if err != nil {
+		return "", err
+	}
+	t.verified.Add(hash, v)
+	return v.caller, nil
+}
+
+func (t *Tokens) issuerFor(claimed jwt.Claims) (*issuer, error) {
+	var audiences []string
+	for _, i := range t.issuers {
+		if i.opts.Issuer != claimed.Issuer {
+			continue
+		}
+		if claimed.Audience.Contains(i.opts.Audience) {
+			return i, nil
+		}
+		audiences = append(audiences, i.opts.Audience)
+	}
+	if len(audiences) > 0 {
+		return nil, fault.Unauthenticated.Errorf("the bearer token is for another audience; get one for %q", audiences[0])
+	}
+	return nil, fault.Unauthenticated.Errorf("the bearer token's issuer %s is not under jwt in the daemon's config", fault.Quote(claimed.Issuer))
+}
+
+// keysFor returns a set with the key that signed token, which may be a new one.
+func (i *issuer) keysFor(ctx context.Context, token, keyID string) (*keySet, error) {
+	known := i.keys.current()
+	if known.signed(ctx, token) {
+		return known, nil
+	}
+	switch fresh, err := i.keys.refresh(ctx); {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case fresh != known && fresh.signed(ctx, token):
+		return fresh, nil
+	case err != nil && !fresh.has(keyID):
+		// The cause may tell of the inside of the network, and this caller is unknown.
+		return nil, fault.GateUnavailable.Errorf("the keys of the token's issuer %q cannot be had; the daemon's log says why", i.name)
+	}
+	return nil, fault.Unauthenticated.Errorf("the bearer token is not signed by a key of the issuer %q", i.name)
+}
+
+func (i *issuer) verify(ctx context.Context, token string, keys *keySet) (verifiedToken, error) {
+	config := &oidc.Config{ClientID: i.opts.Audience}
+	for _, algorithm := range algorithms {
+		config.SupportedSigningAlgs = append(config.SupportedSigningAlgs, string(algorithm))
+	}
+	claims, err := oidc.NewVerifier(i.opts.Issuer, keys, config).Verify(ctx, token)
+	switch expired, ok := errors.AsType[*oidc.TokenExpiredError](err); {
+	case ok && expired.Expiry.IsZero():
+		return verifiedToken{}, fault.Unauthenticated.Errorf("the bearer token has no expiry; get one that has")
+	case ok:
+		return verifiedToken{}, fault.Unauthenticated.Errorf("the bearer token expired at %s; get a new one", expired.Expiry.UTC().Format(time.RFC3339))
+	case err != nil:
+		return verifiedToken{}, fault.Unauthenticated.Errorf("the bearer token is refused: %v", err)
+	case !isName(claims.Subject):
+		return verifiedToken{}, fault.Unauthenticated.Errorf("the bearer token names no caller; it needs a printable subject")
+	}
+	until := time.Now().Add(rememberFor)
+	if claims.Expiry.Before(until) {
+		until = claims.Expiry
+	}
+	return verifiedToken{caller: "jwt:" + i.name + ":" + claims.Subject, issuer: i, keys: keys, until: until}, nil
+}

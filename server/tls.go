@@ -1,0 +1,98 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/credfile"
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/authn"
+)
+
+// connectionAge is when a client is asked to connect anew, which is how any gRPC
+// client comes to present a renewed certificate. Running calls go on.
+const connectionAge = 10 * time.Minute
+
+// tlsOptions reads a listener's files, and returns what makes it speak TLS.
+func tlsOptions(files *config.ServerTLS, logger *slog.Logger) ([]grpc.ServerOption, error) {
+	pair, err := credfile.KeyPair(logger, string(files.CertFile), string(files.KeyFile))
+	if err != nil {
+		return nil, fmt.Errorf("cert_file and key_file: %w", err)
+	}
+	clientCAs, err := credfile.CAs(logger, string(files.ClientCAFile))
+	if err != nil {
+		return nil, fmt.Errorf("client_ca_file: %w", err)
+	}
+	settings := &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Get(), nil },
+		// A resumed session would bring back the client's old certificate.
+		SessionTicketsDisabled: true,
+	}
+	if clientCAs != nil {
+		// Each call verifies it. A failed handshake would look like an outage, and
+		// would leave no audit line.
+		settings.ClientAuth = tls.RequestClientCert
+	}
+	return []grpc.ServerOption{
+		grpc.Creds(tlsCredentials{credentials.NewTLS(settings), clientCAs}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: connectionAge}),
+	}, nil
+}
+
+// tlsCredentials keep a client's certificate for its calls.
+type tlsCredentials struct {
+	credentials.TransportCredentials
+	clientCAs *credfile.Source[x509.CertPool]
+}
+
+func (c tlsCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := c.TransportCredentials.ServerHandshake(raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	session, _ := info.(credentials.TLSInfo)
+	return conn, tlsPeer{authn.NewCertificate(session.State.PeerCertificates), c.clientCAs}, nil
+}
+
+func (c tlsCredentials) Clone() credentials.TransportCredentials { return c }
+
+// A tlsPeer is the other end of a TLS connection, of which nothing is verified yet.
+type tlsPeer struct {
+	certificate *authn.Certificate // nil if it presented none
+	clientCAs   *credfile.Source[x509.CertPool]
+}
+
+func (tlsPeer) AuthType() string { return "tls" }
+
+// caller names who makes one call. Whatever is presented must be good, and a
+// token says more than a certificate, which may be that of a proxy.
+func (p tlsPeer) caller(ctx context.Context, authorization []string, tokens *authn.Tokens) (string, error) {
+	if p.certificate != nil {
+		if caller, err := p.certificate.Caller(p.clientCAs.Get()); err != nil || len(authorization) == 0 {
+			return caller, err
+		}
+	}
+	switch {
+	case len(authorization) == 0 && p.clientCAs == nil:
+		return "", fault.Unauthenticated.Errorf("the call has no bearer token, and this listener takes no client certificates; send a token")
+	case len(authorization) == 0:
+		return "", fault.Unauthenticated.Errorf("the call has no client certificate and no bearer token; present one")
+	}
+	scheme, token, _ := strings.Cut(authorization[0], " ")
+	if len(authorization) > 1 || !strings.EqualFold(scheme, "Bearer") {
+		return "", fault.Unauthenticated.Errorf(`the metadata authorization needs exactly one value: "Bearer", a space and the token`)
+	}
+	return tokens.Caller(ctx, strings.TrimSpace(token))
+}
