@@ -20,7 +20,7 @@ import (
 // Audience is that of an [Issuer]'s tokens.
 const Audience = "keyberg"
 
-// Claims replace those of a token.
+// Claims replace those of a token. A nil value removes one.
 type Claims = map[string]any
 
 // An Issuer signs tokens, and serves OIDC discovery over TLS.
@@ -101,6 +101,7 @@ func (i *Issuer) TokenBy(key jose.SigningKey, subject string, changes ...Claims)
 	for _, change := range changes {
 		maps.Copy(claims, change)
 	}
+	maps.DeleteFunc(claims, func(_ string, value any) bool { return value == nil })
 	signer, err := jose.NewSigner(key, nil)
 	must(i.t, err)
 	token, err := jwt.Signed(signer).Claims(claims).Serialize()

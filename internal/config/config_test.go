@@ -80,7 +80,7 @@ func TestDefaults(t *testing.T) {
 
 func TestEverySettingArrivesWithPathsFromTheConfigsFolder(t *testing.T) {
 	c := mustParse(t, full)
-	want(t, c.Listen, "[{unix:///etc/keyberg/run/k.sock 432 false} {127.0.0.1:7443 0 true}]")
+	want(t, c.Listen, "[{unix:///etc/keyberg/run/k.sock 432 false <nil>} {127.0.0.1:7443 0 true <nil>}]")
 	want(t, c.Providers["local"].Equal(Provider{Type: Keyring, Path: "/etc/keyring.json"}), "true")
 	want(t, c.Providers["vault"].Equal(Provider{Type: Vault, Address: "https://vault:8200", Mount: "kms", TokenFile: "/run/token"}), "true")
 	want(t, c.Keys, "[{pii vault é envelope [{local old}]} {* local   []}]")
