@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/certtest"
 	"github.com/keyberg/keyberg/internal/daemontest"
 	"github.com/keyberg/keyberg/internal/faultproxy"
+	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/keyfile"
 	"github.com/keyberg/keyberg/internal/vaulttest"
 )
@@ -118,6 +120,27 @@ func TestSteadyLoad(t *testing.T) {
 		vault.Write("auth/approle/role/r/custom-secret-id", map[string]any{"secret_id": "dummy"})
 		d := daemontest.Start(t, noCache+fmt.Sprintf("providers: {vault: {type: vault, address: %q, approle: {role_id: r, secret_id: dummy}}}", vault.Address))
 		startLoad(t, keys, d.Client()).goOn(3 * life)
+	})
+
+	run("across_a_change_of_every_certificate_and_the_ca", func(t *testing.T) {
+		oldCA, newCA := certtest.NewCA(t), certtest.NewCA(t)
+		trusted, server, pod := certtest.File(t, certtest.Read(t, oldCA.File)), oldCA.Server(), oldCA.Client("old")
+		hub := daemontest.Start(t, providers+fmt.Sprintf(`
+listen: [{address: "127.0.0.1:0", tls: {cert_file: %q, key_file: %q, client_ca_file: %q}}]
+policy: {rules: [{users: ["cert:CN=old", "cert:CN=new"], keys: [a], actions: [unwrap]}]}`, server.CertFile, server.KeyFile, trusted))
+		sidecar := daemontest.Start(t, noCache+fmt.Sprintf("providers: {hub: {type: upstream, address: %q, tls: {cert_file: %q, key_file: %q, ca_file: %q}}}",
+			hub.Addresses[0], pod.CertFile, pod.KeyFile, trusted))
+		l := startLoad(t, keys, sidecar.Client())
+		certtest.Copy(t, trusted, oldCA.File, newCA.File)
+		l.goOn(0)
+		server.Replace(t, newCA.Server())
+		pod.Replace(t, newCA.Client("new"))
+		l.goOn(0)
+		certtest.Copy(t, trusted, newCA.File)
+		daemontest.Await(t, "the hub sees the new certificate", func() bool {
+			l.goOn(0)
+			return slices.ContainsFunc(hub.Audit(), func(line audit.Line) bool { return line.Caller == "cert:CN=new" }) || t.Failed()
+		})
 	})
 
 	run("across_reloads", func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/awstest"
 	"github.com/keyberg/keyberg/internal/daemontest"
 	"github.com/keyberg/keyberg/internal/vaulttest"
 )
@@ -104,4 +105,20 @@ func TestAccessWithdrawnAtVault(t *testing.T) {
 	}
 	revoke := func() { setPolicy(`path "transit/*" { capabilities = ["deny"] }`) }
 	testRevocation(t, onVault(vault.Address, "dummy-token"), newKey, revoke, client.ErrProviderDenied)
+}
+
+// It sets the environment, and so is not parallel.
+func TestKeyDisabledAtAWS(t *testing.T) {
+	kms := awstest.Start(t)
+	var keys []string
+	newKey := func() string {
+		keys = append(keys, kms.CreateKey(t))
+		return keys[len(keys)-1]
+	}
+	revoke := func() {
+		for _, key := range keys {
+			kms.Disable(t, key)
+		}
+	}
+	testRevocation(t, onAWS(kms), newKey, revoke, client.ErrKeyDisabled)
 }

@@ -30,12 +30,12 @@ import (
 
 // Files in a daemon's folder, for [Daemon.Path].
 const (
-	Socket   = "k.sock"
-	Keyring  = "keyring.json"
-	AuditLog = "audit.jsonl"
+	Socket     = "k.sock"
+	Keyring    = "keyring.json"
+	AuditLog   = "audit.jsonl"
+	ConfigFile = "keyberg.yaml"
 
-	configFile = "keyberg.yaml"
-	logFile    = "daemon.log"
+	logFile = "daemon.log"
 )
 
 // A Daemon can be started and stopped many times, and ends with its test. Its
@@ -82,7 +82,7 @@ func New(t testing.TB, yaml string) *Daemon {
 // Path returns the path of a file in the daemon's folder.
 func (d *Daemon) Path(name string) string { return filepath.Join(d.dir, name) }
 
-// Configure replaces the config file, which the next start reads.
+// Configure replaces the config file, which a running daemon soon reloads.
 func (d *Daemon) Configure(yaml string) {
 	d.t.Helper()
 	for _, section := range [][2]string{
@@ -95,7 +95,7 @@ func (d *Daemon) Configure(yaml string) {
 		}
 	}
 	yaml = strings.NewReplacer("$DIR", d.dir, "$UID", strconv.Itoa(os.Getuid())).Replace(yaml)
-	Must(d.t, os.WriteFile(d.Path(configFile), []byte(yaml), 0o600))
+	Must(d.t, os.WriteFile(d.Path(ConfigFile), []byte(yaml), 0o600))
 }
 
 // Start starts the daemon, or restarts it if it runs.
@@ -108,7 +108,7 @@ func (d *Daemon) Start() {
 func (d *Daemon) TryStart() error {
 	d.t.Helper()
 	d.Stop()
-	cfg, err := config.Load(d.Path(configFile))
+	cfg, err := config.Load(d.Path(ConfigFile))
 	if err != nil {
 		return err
 	}
