@@ -35,7 +35,7 @@ import (
 func spellings(secret []byte) []string {
 	quoted := fmt.Sprintf("%q", secret)
 	all := []string{
-		string(secret), quoted[1 : len(quoted)-1], strings.Trim(fmt.Sprint(secret), "[]"),
+		string(secret), quoted[1 : len(quoted)-1], strings.Trim(fmt.Sprintf("%d", secret), "[]"),
 		hex.EncodeToString(secret), fmt.Sprintf("%X", secret),
 	}
 	for skip := range 3 {

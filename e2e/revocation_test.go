@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -57,7 +58,7 @@ func testRevocation(t *testing.T, providers string, newKey func() string, revoke
 			}
 		}
 	}
-	all := append(hot[:len(hot):len(hot)], idle...)
+	all := slices.Concat(hot, idle)
 	atOnce(t, len(all), 8, func(i int) error { return all[i].call(t.Context()) })
 	revoke()
 	deadline := time.Now().Add(ttl)
