@@ -66,12 +66,14 @@ func serveBinary(t *testing.T, program string, d *daemontest.Daemon, env []strin
 	return stop
 }
 
-// overTLS puts TLS in front of a gRPC server, and returns its address.
-func overTLS(t *testing.T, address string, pair certtest.Pair) string {
-	var http2 http.Protocols
-	http2.SetUnencryptedHTTP2(true)
+// overTLS puts TLS and HTTP/2 in front of a server, and returns its address.
+// Only then does GODEBUG=http2debug=2 have requests to print.
+func overTLS(t *testing.T, address string, pair certtest.Pair, isGRPC bool) string {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(isGRPC)
+	protocols.SetHTTP1(!isGRPC)
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address})
-	forward.Transport, forward.ErrorLog = &http.Transport{Protocols: &http2}, log.New(io.Discard, "", 0)
+	forward.Transport, forward.ErrorLog = &http.Transport{Protocols: &protocols}, log.New(io.Discard, "", 0)
 	server := httptest.NewUnstartedServer(forward)
 	server.EnableHTTP2, server.TLS = true, &tls.Config{Certificates: []tls.Certificate{pair.Certificate}}
 	server.StartTLS()
@@ -82,7 +84,7 @@ func overTLS(t *testing.T, address string, pair certtest.Pair) string {
 // It sets the environment, and so is not parallel.
 func TestNoSecretReachesALog(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("only Linux takes the CA of Google's stand-in from SSL_CERT_FILE")
+		t.Skip("only Linux takes the stand-ins' CA from SSL_CERT_FILE")
 	}
 	program := filepath.Join(t.TempDir(), "keyberg")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", program, "../cmd/keyberg").CombinedOutput(); err != nil {
@@ -132,8 +134,8 @@ keys:
   - {match: role, provider: role, key: a}
   - {match: wrong, provider: wrong, key: a}
   - {match: "*", provider: vault}`,
-		toVault.URL(), secret("vault-token", vault.LeastPrivilegeToken()), dummy("secret-id"), dummy("wrong-secret-id"),
-		awstest.Region, toAWS.URL(), overTLS(t, toGCP.Address(), ca.Server()), federation))
+		"https://"+overTLS(t, toVault.Address(), ca.Server(), false), secret("vault-token", vault.LeastPrivilegeToken()), dummy("secret-id"), dummy("wrong-secret-id"),
+		awstest.Region, "https://"+overTLS(t, toAWS.Address(), ca.Server(), false), overTLS(t, toGCP.Address(), ca.Server(), true), federation))
 	sidecar := daemontest.New(t, behind(hub))
 	stopHub, stopSidecar := serveBinary(t, program, hub, env), serveBinary(t, program, sidecar, env)
 
