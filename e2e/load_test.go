@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -234,6 +235,20 @@ func TestReload(t *testing.T) {
 		awaitConfigError(t, c, "the policy is gone")
 		wantError(t, generateUnder(t, c, "a"), nil)
 		wantError(t, generateUnder(t, c, "b"), client.ErrDenied)
+	})
+	run("a_stream_held_open_before_its_head_meets_the_new_policy", func(t *testing.T) {
+		const streams = `, {users: ["uid:$UID"], keys: [%s], actions: [encrypt, decrypt]}`
+		d := daemontest.Start(t, fmt.Sprintf(policy, fmt.Sprintf(streams, "a, b")))
+		c := d.Client()
+		file := daemontest.Encrypt(t, c, client.Sealed{KeyID: "b"}, []byte("rows"))
+		input, feed := io.Pipe()
+		plaintext, err := c.Decrypt(t.Context(), input, client.Sealed{})
+		must(t, err)
+		d.Configure(fmt.Sprintf(policy, fmt.Sprintf(streams, "a")) + "\ncache: {ttl: 2h}")
+		daemontest.Await(t, "the config is reloaded", func() bool { return statusOf(t, c).GetCache().GetTtl().AsDuration() == 2*time.Hour })
+		must(t, errOf(feed.Write(file)))
+		must(t, feed.Close())
+		wantError(t, errOf(io.ReadAll(plaintext)), client.ErrDenied)
 	})
 	run("a_changed_provider_gets_none_of_the_old_keys", func(t *testing.T) {
 		d, other := daemontest.Start(t, longTTL), daemontest.New(t, "")

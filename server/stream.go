@@ -50,7 +50,11 @@ func (h streamHandlers) Decrypt(ss pb.StreamService_DecryptServer) error {
 			req.Range.Length = r.GetLength()
 		}
 	}
-	totals, err := h.service().Decrypt(ctx, who(ctx), req, newConn(ss, &pb.DecryptRequest{}))
+	job, err := h.service().OpenDecrypt(ctx, who(ctx), req, newConn(ss, &pb.DecryptRequest{}))
+	if err != nil {
+		return err
+	}
+	totals, err := h.service().Decrypt(ctx, who(ctx), job)
 	if err != nil {
 		return err
 	}

@@ -26,19 +26,25 @@ func (s *Service) Encrypt(ctx context.Context, who gate.Identity, req stream.Req
 		})
 }
 
-// Decrypt decrypts all that conn reads, or the range that req names.
-func (s *Service) Decrypt(ctx context.Context, who gate.Identity, req stream.Request, conn stream.Conn) (stream.Totals, error) {
+// OpenDecrypt reads the head of what conn brings. That takes as long as the
+// caller likes, so the rest is for whichever service is current by then.
+func (s *Service) OpenDecrypt(ctx context.Context, who gate.Identity, req stream.Request, conn stream.Conn) (*stream.Decryption, error) {
 	access := gate.Access{Action: policy.Decrypt, KeyID: req.KeyID, Keyless: req.Raw}
 	// The key is not known before the head is read, but a caller who may decrypt
 	// under none is not worth waiting for.
 	if err := s.Gate.Authorize(ctx, who, gate.Access{Action: policy.Decrypt, Keyless: true}); err != nil {
-		return stream.Totals{}, s.streamFailed(who, access, nil, err)
+		return nil, s.streamFailed(who, access, nil, err)
 	}
 	job, err := stream.NewDecryption(req, conn)
 	if err != nil {
-		return stream.Totals{}, s.streamFailed(who, access, nil, err)
+		return nil, s.streamFailed(who, access, nil, err)
 	}
-	access.KeyID = job.Head.KeyID
+	return job, nil
+}
+
+// Decrypt decrypts all of an opened stream, or the range that its request names.
+func (s *Service) Decrypt(ctx context.Context, who gate.Identity, job *stream.Decryption) (stream.Totals, error) {
+	access := gate.Access{Action: policy.Decrypt, KeyID: job.Head.KeyID, Keyless: job.Raw()}
 	return s.streamCall(ctx, who, access, job.Head.Envelope,
 		func() (keys.Key, error) {
 			return s.Keys.Unwrap(ctx, from(who, keys.Request{KeyID: job.Head.KeyID}), job.Head.Envelope)

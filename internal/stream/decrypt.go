@@ -45,6 +45,9 @@ func NewDecryption(req Request, conn Conn) (*Decryption, error) {
 	return d, nil
 }
 
+// Raw reports whether the stream is a raw one, which has no head.
+func (d *Decryption) Raw() bool { return d.req.Raw }
+
 func (r Request) checkDecrypt() error {
 	switch {
 	case r.Raw && r.CiphertextLength <= 0:
