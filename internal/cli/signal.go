@@ -2,15 +2,30 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 )
 
 // untilSignal returns a context that ends at the first SIGINT, SIGTERM or one
-// of the others. The second one kills the process.
-func untilSignal(ctx context.Context, others ...os.Signal) (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(ctx, append(others, os.Interrupt, syscall.SIGTERM)...)
-	context.AfterFunc(ctx, stop)
-	return ctx, stop
+// of the others. The second one kills the process, however soon it comes.
+func untilSignal(parent context.Context, others ...os.Signal) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, append(others, os.Interrupt, syscall.SIGTERM)...)
+	go func() {
+		if first, ok := <-signals; ok {
+			cancel(errors.New(first.String() + " signal received"))
+		}
+		if second, ok := (<-signals).(syscall.Signal); ok {
+			signal.Reset(second)
+			_ = syscall.Kill(os.Getpid(), second)
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel(nil)
+	}
 }
