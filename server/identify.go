@@ -3,9 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"encoding/hex"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 
@@ -37,7 +34,7 @@ func identify(ctx context.Context, tokens *authn.Tokens) (gate.Identity, error) 
 	md, _ := metadata.FromIncomingContext(ctx)
 	err := readMetadata(md, &identity)
 	if identity.RequestID == "" {
-		identity.RequestID = hex.EncodeToString(binary.BigEndian.AppendUint64(nil, rand.Uint64()))
+		identity.RequestID = gate.NewRequestID()
 	}
 	caller, callerErr := callerOf(ctx, md, tokens)
 	identity.Caller = caller

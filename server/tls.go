@@ -24,21 +24,29 @@ import (
 // client comes to present a renewed certificate. Running calls go on.
 const connectionAge = 10 * time.Minute
 
-// tlsOptions reads a listener's files, and returns what makes it speak TLS.
-func tlsOptions(files *config.ServerTLS, logger *slog.Logger) ([]grpc.ServerOption, error) {
+// serverTLS reads a listener's certificate, and follows its files from then on.
+func serverTLS(files *config.ServerTLS, logger *slog.Logger) (*tls.Config, error) {
 	pair, err := credfile.KeyPair(logger, string(files.CertFile), string(files.KeyFile))
 	if err != nil {
 		return nil, fmt.Errorf("cert_file and key_file: %w", err)
 	}
-	clientCAs, err := credfile.CAs(logger, string(files.ClientCAFile))
-	if err != nil {
-		return nil, fmt.Errorf("client_ca_file: %w", err)
-	}
-	settings := &tls.Config{
+	return &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair.Get(), nil },
 		// A resumed session would bring back the client's old certificate.
 		SessionTicketsDisabled: true,
+	}, nil
+}
+
+// tlsOptions reads a listener's files, and returns what makes gRPC speak TLS.
+func tlsOptions(files *config.ServerTLS, logger *slog.Logger) ([]grpc.ServerOption, error) {
+	settings, err := serverTLS(files, logger)
+	if err != nil {
+		return nil, err
+	}
+	clientCAs, err := credfile.CAs(logger, string(files.ClientCAFile))
+	if err != nil {
+		return nil, fmt.Errorf("client_ca_file: %w", err)
 	}
 	if clientCAs != nil {
 		// Each call verifies it. A failed handshake would look like an outage, and

@@ -34,6 +34,8 @@ type Config struct {
 	Streams Streams `yaml:"streams"`
 	// JWT holds the issuers of bearer tokens, by the name that their callers get.
 	JWT map[string]JWT `yaml:"jwt"`
+	// AccessKeys holds the secrets of those who sign as for AWS, by access key id.
+	AccessKeys map[string]AccessKey `yaml:"access_keys"`
 	// Audit is nil for no audit log.
 	Audit *Audit `yaml:"audit"`
 	// Policy is nil to let in whoever can reach a listener.

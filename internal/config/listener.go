@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,25 @@ type Listener struct {
 	Insecure bool `yaml:"insecure"`
 	// TLS is nil on a socket or an insecure listener.
 	TLS *ServerTLS `yaml:"tls"`
+	// Protocol is gRPC if left out.
+	Protocol Protocol `yaml:"protocol"`
+}
+
+// A Protocol is what a listener speaks.
+type Protocol string
+
+// The protocols.
+const (
+	GRPCProtocol Protocol = "grpc"
+	AWSProtocol  Protocol = "aws-kms"
+)
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (p *Protocol) UnmarshalText(text []byte) error {
+	if *p = Protocol(text); *p != GRPCProtocol && *p != AWSProtocol {
+		return unknown("protocol", string(text), []string{string(GRPCProtocol), string(AWSProtocol)})
+	}
+	return nil
 }
 
 // ServerTLS names a listener's PEM files.
@@ -51,6 +71,10 @@ func (l *Listener) Check() error {
 	switch {
 	case l.Address.Name == "":
 		return errors.New("address is missing")
+	case l.Protocol == AWSProtocol && l.Address.IsUnix():
+		return errors.New("AWS's clients cannot call a Unix socket; give it host:port")
+	case l.Protocol == AWSProtocol && l.TLS != nil && l.TLS.ClientCAFile != "":
+		return errors.New("this protocol knows its callers by access_keys; remove client_ca_file")
 	case l.Address.IsUnix() && l.Insecure:
 		return errors.New("insecure is for loopback TCP; a Unix socket knows its callers")
 	case l.Address.IsUnix() && l.TLS != nil:
@@ -76,11 +100,13 @@ func (c *Config) checkCallers() error {
 	for i, l := range c.Listen {
 		switch setting := fmt.Sprintf("listen[%d]", i); {
 		case l.TLS == nil:
-		case l.TLS.ClientCAFile == "" && len(c.JWT) == 0:
+		case l.Protocol == AWSProtocol && len(c.AccessKeys) == 0:
+			return at(setting, fmt.Errorf("%s cannot tell who calls; add access_keys: {ID: {secret_file: FILE}}", l.Address))
+		case l.Protocol != AWSProtocol && l.TLS.ClientCAFile == "" && len(c.JWT) == 0:
 			return at(setting, fmt.Errorf("%s cannot tell who calls; add tls.client_ca_file, or an issuer under jwt", l.Address))
 		case c.Policy == nil:
 			return at(setting, fmt.Errorf("%s would let every caller do everything; add a policy", l.Address))
 		}
 	}
-	return c.checkIssuers()
+	return cmp.Or(c.checkIssuers(), c.checkAccessKeys())
 }

@@ -128,6 +128,10 @@ func (d *Daemon) apply(cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
+	accessKeys, err := authn.NewAccessKeys(cfg.Signers(), d.opts.Logger)
+	if err != nil {
+		return err
+	}
 	backends, err := d.newBackends(cfg)
 	if err == nil {
 		err = d.cache.Configure(cacheOptions(cfg))
@@ -138,7 +142,7 @@ func (d *Daemon) apply(cfg *config.Config) error {
 	}
 	router := newRouter(cfg, backends)
 	d.service.Store(&service.Service{
-		Gate:      &gate.Gate{Tokens: tokens, Policy: cfg.Policy, Spellings: router.Spellings, Audit: d.audit},
+		Gate:      &gate.Gate{Tokens: tokens, AccessKeys: accessKeys, Policy: cfg.Policy, Spellings: router.Spellings, Audit: d.audit},
 		Keys:      router,
 		Cache:     d.cache,
 		Budget:    d.budget,

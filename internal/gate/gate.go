@@ -23,6 +23,8 @@ import (
 type Gate struct {
 	// Tokens names the callers who bring a bearer token. Nil accepts none.
 	Tokens *authn.Tokens
+	// AccessKeys names the callers who sign as for AWS.
+	AccessKeys authn.AccessKeys
 	// Policy may be nil, which lets in whoever can reach a listener.
 	Policy *policy.Policy
 	// Spellings returns every name of the key behind a key id.
@@ -44,7 +46,7 @@ type Access struct {
 
 // Facts are what the audit log says of a request beyond who asked for what.
 type Facts struct {
-	// Operation tells apart the calls that share the action "admin".
+	// Operation tells apart the calls that share an action.
 	Operation           string
 	Wrapped, NewWrapped []byte
 	// Batch holds the wrapped keys, where one line stands for several.

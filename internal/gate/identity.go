@@ -1,6 +1,9 @@
 package gate
 
 import (
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
 	"strings"
 
 	"github.com/keyberg/keyberg/internal/fault"
@@ -21,6 +24,11 @@ type Identity struct {
 	Source, RequestID string
 	// Hops counts the daemons that the request has passed before this one.
 	Hops int
+}
+
+// NewRequestID returns an id for a request that brought none.
+func NewRequestID() string {
+	return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, rand.Uint64()))
 }
 
 // CheckUser refuses a user's name that a rule could mistake for a caller's.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"slices"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
@@ -74,14 +73,13 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 }
 
 // shows reports whether who may both list and use a key, or why it cannot tell.
-func (s *Service) shows(ctx context.Context, who gate.Identity, keyID string) (shown bool, err error) {
-	may := func(action policy.Action) bool {
-		verdict := s.Gate.Authorize(ctx, who, gate.Access{Action: action, KeyID: keyID})
-		if errors.Is(verdict, fault.GateUnavailable) {
-			err = verdict
-		}
-		return verdict == nil
+func (s *Service) shows(ctx context.Context, who gate.Identity, keyID string) (bool, error) {
+	err := s.Gate.Authorize(ctx, who, gate.Access{Action: policy.List, KeyID: keyID})
+	if err == nil {
+		err = s.mayUse(ctx, who, keyID)
 	}
-	shown = may(policy.List) && slices.ContainsFunc(policy.Uses(), may)
-	return shown, err
+	if errors.Is(err, fault.GateUnavailable) {
+		return false, err
+	}
+	return err == nil, nil
 }

@@ -1,0 +1,44 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+
+	"github.com/keyberg/keyberg/internal/gate/authn"
+	"github.com/keyberg/keyberg/internal/secret"
+)
+
+// An AccessKey names a caller on the TLS listeners that speak AWS's protocol.
+type AccessKey struct {
+	Secret     secret.Bytes `yaml:"secret"`
+	SecretFile Path         `yaml:"secret_file"`
+}
+
+// Check refuses a key without exactly one secret.
+func (k *AccessKey) Check() error {
+	if count(k.Secret.Len() > 0, k.SecretFile != "") != 1 {
+		return errors.New("give either secret_file or secret")
+	}
+	return nil
+}
+
+// Signers returns the section "access_keys" in the terms of package authn.
+func (c *Config) Signers() map[string]authn.AccessKey {
+	keys := map[string]authn.AccessKey{}
+	for id, k := range c.AccessKeys {
+		keys[id] = authn.AccessKey{Secret: k.Secret, SecretFile: string(k.SecretFile)}
+	}
+	return keys
+}
+
+var accessKeyID = regexp.MustCompile(`^[\w.-]{1,128}$`)
+
+// checkAccessKeys refuses an id that no signature could carry.
+func (c *Config) checkAccessKeys() error {
+	for _, id := range sortedKeys(c.AccessKeys) {
+		if !accessKeyID.MatchString(id) {
+			return at("access_keys."+id, errors.New("an access key's id is up to 128 letters, digits, dots, dashes and underscores"))
+		}
+	}
+	return nil
+}

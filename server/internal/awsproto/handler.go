@@ -1,0 +1,103 @@
+// Package awsproto is the front end that speaks AWS KMS's protocol, for engines
+// that can be given a KMS's URL and nothing else.
+//
+// Like the gRPC one it only translates: every decision is the service's.
+package awsproto
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"mime"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/service"
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+const (
+	contentType = "application/x-amz-json-1.1"
+	// maxBody holds the largest valid request several times over.
+	maxBody = 128 << 10
+)
+
+// A Handler serves one listener.
+type Handler struct {
+	// Service returns the service for the next request.
+	Service func() *service.Service
+	Logger  *slog.Logger
+	// Insecure takes every caller for anonymous, and checks no signature.
+	Insecure bool
+}
+
+func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := call{ctx: r.Context(), service: h.Service(), who: gate.Identity{RequestID: gate.NewRequestID()}}
+	target := r.Header.Get("X-Amz-Target")
+	reply, err := h.serve(w, r, &c, operationOf(target))
+	status := http.StatusOK
+	if err != nil {
+		if fault.ReasonOf(err) == fault.Internal {
+			h.Logger.Error("internal error", "method", target, "error", err)
+		}
+		failure := explain(err)
+		status, reply = failure.status, failure
+		w.Header().Set("X-Amzn-ErrorType", failure.Type)
+	}
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Amzn-RequestId", c.who.RequestID)
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(reply) // only the caller's leaving can fail it
+}
+
+func (h Handler) serve(w http.ResponseWriter, r *http.Request, c *call, op operation) (any, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	defer clear(body)
+	if err != nil {
+		err = fault.InvalidRequest.Errorf("the request's body is cut short, or has more than %d bytes", maxBody)
+	} else {
+		c.who.Caller, err = h.identify(r, body, c.service)
+	}
+	var run func(*call) (any, error)
+	if err = cmp.Or(err, checkForm(r)); err == nil {
+		run, err = op.parse(body)
+	}
+	if err != nil {
+		c.service.Refuse(c.who, op.action, err)
+		return nil, err
+	}
+	return run(c)
+}
+
+func (h Handler) identify(r *http.Request, body []byte, svc *service.Service) (string, error) {
+	if !h.Insecure {
+		return svc.Gate.AccessKeys.Caller(r, body)
+	}
+	// A web page can reach loopback through a name of its own that points there.
+	host := r.Host
+	if _, _, err := net.SplitHostPort(host); err != nil {
+		host += ":80"
+	}
+	if !(wire.Address{Network: "tcp", Name: host}).IsLoopback() {
+		return "", fault.Unauthenticated.Errorf("this listener serves only a loopback Host, not %s; use 127.0.0.1 in the endpoint", fault.Quote(r.Host))
+	}
+	return gate.Anonymous, nil
+}
+
+func checkForm(r *http.Request) error {
+	// A browser cannot send this content type to another site unasked.
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); r.Method != http.MethodPost || r.URL.Path != "/" || kind != contentType {
+		return fault.InvalidRequest.Errorf("this is AWS KMS's protocol: POST / with the content type %s", contentType)
+	}
+	for name := range r.Header {
+		if strings.HasPrefix(strings.ToLower(name), wire.MetadataPrefix) {
+			return fault.InvalidRequest.Errorf("this protocol does not take the header %s; leave it out, or use gRPC", fault.Quote(name))
+		}
+	}
+	return nil
+}
