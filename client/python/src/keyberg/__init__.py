@@ -1,0 +1,49 @@
+"""A client of the keyberg daemon. Start with `Client`; PyArrow's part is `keyberg.parquet`."""
+
+from keyberg._client import Client
+from keyberg._errors import (
+    BadCiphertextError,
+    CanceledError,
+    DeniedError,
+    Error,
+    GateUnavailableError,
+    InternalError,
+    InvalidRequestError,
+    KeyDisabledError,
+    KeyNotFoundError,
+    ProviderDeniedError,
+    ProviderUnavailableError,
+    QueueFullError,
+    StreamCorruptError,
+    UnauthenticatedError,
+    UnreachableError,
+)
+from keyberg._reader import Reader
+from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed
+from keyberg._writer import Writer
+
+__all__ = [
+    "BadCiphertextError",
+    "CanceledError",
+    "Client",
+    "DeniedError",
+    "Error",
+    "GateUnavailableError",
+    "InternalError",
+    "InvalidRequestError",
+    "Key",
+    "KeyDisabledError",
+    "KeyInfo",
+    "KeyNotFoundError",
+    "Mode",
+    "ProviderDeniedError",
+    "ProviderUnavailableError",
+    "QueueFullError",
+    "Raw",
+    "Reader",
+    "Sealed",
+    "StreamCorruptError",
+    "UnauthenticatedError",
+    "UnreachableError",
+    "Writer",
+]

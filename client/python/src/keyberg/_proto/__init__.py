@@ -1,0 +1,1 @@
+"""Messages that scripts/generate.py makes from proto/."""

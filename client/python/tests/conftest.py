@@ -1,0 +1,126 @@
+"""Real daemons for the tests. $KEYBERG_BIN is the program; "make build" makes the default."""
+
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+import keyberg
+
+REPO = Path(__file__).resolve().parents[3]
+KEYBERG = Path(os.environ.get("KEYBERG_BIN") or REPO / "bin/keyberg").resolve()
+
+KEYRING = "providers: {local: {type: keyring, path: keyring.json}}\n"
+ON_SOCKET = 'listen: [{address: "unix://${SOCKET}"}]\n' + KEYRING
+ON_LOOPBACK = 'listen: [{address: "127.0.0.1:${PORT}", insecure: true}]\n' + KEYRING
+
+
+class Daemon:
+    """A daemon with a folder of its own, which holds keyring.json with the given keys.
+
+    Its YAML may use ${SOCKET}, which is `socket`, and ${PORT}, which is `port`.
+    """
+
+    def __init__(self, folder, config, keys):
+        self.folder = folder
+        self.socket = folder / "keyberg.sock"
+        self.address = f"unix://{self.socket}"
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            self.port = listener.getsockname()[1]
+        self._config = config
+        self._process = None
+        (folder / "keyberg.yaml").write_text(config)
+        for key in keys:
+            self.cli("keyring", "create", key, "--keyring", "keyring.json")
+
+    def cli(self, *args, stdin=b""):
+        """Run the command line against this daemon's socket, and return its output."""
+        env = os.environ | {"KEYBERG_ADDR": self.address}
+        done = subprocess.run(
+            [KEYBERG, *args], input=stdin, env=env, cwd=self.folder, capture_output=True, timeout=60
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout
+
+    def start(self):
+        log = self.folder / "daemon.log"
+        with log.open("a") as out:
+            self._process = subprocess.Popen(
+                [KEYBERG, "serve", "--config", self.folder / "keyberg.yaml"],
+                env=os.environ | {"SOCKET": str(self.socket), "PORT": str(self.port)},
+                stdout=out,
+                stderr=out,
+            )
+        deadline = time.monotonic() + 30
+        while not self._listens():
+            assert self._process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.01)
+
+    def _listens(self):
+        listeners = {
+            "${SOCKET}": (socket.AF_UNIX, str(self.socket)),
+            "${PORT}": (socket.AF_INET, ("127.0.0.1", self.port)),
+        }
+        for variable, (family, address) in listeners.items():
+            with socket.socket(family) as probe:
+                if variable in self._config and probe.connect_ex(address) != 0:
+                    return False
+        return True
+
+    def kill(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+
+
+@pytest.fixture(autouse=True)
+def _no_default_daemon(monkeypatch, tmp_path):
+    """Keep every test away from a daemon that the developer may be running."""
+    monkeypatch.delenv("KEYBERG_ADDR", raising=False)
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
+
+
+@pytest.fixture
+def new_daemon():
+    """Return new_daemon(yaml, keys=["default"], start=True). Its daemons end with the test."""
+    if not KEYBERG.is_file():
+        pytest.fail(f"there is no {KEYBERG}; run make build, or set KEYBERG_BIN")
+    daemons = []
+    # Not under tmp_path, which can be too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="kb") as root:
+
+        def new(config=ON_SOCKET, *, keys=("default",), start=True):
+            daemon = Daemon(Path(tempfile.mkdtemp(dir=root)), config, keys)
+            daemons.append(daemon)
+            if start:
+                daemon.start()
+            return daemon
+
+        yield new
+        for daemon in daemons:
+            daemon.kill()
+
+
+@pytest.fixture
+def daemon(new_daemon):
+    return new_daemon(keys=["default", "other"])
+
+
+@pytest.fixture
+def client(daemon):
+    with keyberg.Client(daemon.address) as client:
+        yield client
+
+
+def code_blocks(page, language):
+    """Return the fenced blocks of that language in a page under docs/."""
+    text = (REPO / "docs" / page).read_text()
+    blocks = re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+    assert blocks, f"{page} has no {language} block"
+    return blocks
