@@ -1,0 +1,113 @@
+package io.keyberg;
+
+import com.google.protobuf.ByteString;
+import io.keyberg.v1.DecryptRequest;
+import io.keyberg.v1.DecryptResponse;
+import io.keyberg.v1.StreamServiceGrpc;
+import java.io.EOFException;
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.util.Objects;
+
+/** The plaintext of a source. It ends only after the daemon's trailer; all else is an exception. */
+final class DecryptingInputStream extends InputStream {
+  private final InputStream source;
+  private final Exchange<DecryptRequest, DecryptResponse> exchange;
+  private final byte[] chunk = new byte[Exchange.CHUNK];
+  private ByteBuffer plaintext = ByteBuffer.allocate(0);
+  private long received;
+  private boolean sourceEnded;
+  private boolean whole;
+  private Throwable failure;
+
+  DecryptingInputStream(Caller caller, InputStream source, StreamForm form) throws IOException {
+    this.source = Objects.requireNonNull(source, "source");
+    DecryptRequest header = DecryptRequest.newBuilder().setHeader(form.decryptHeader()).build();
+    exchange = Exchange.open(caller, StreamServiceGrpc.getDecryptMethod(), header, false);
+  }
+
+  @Override
+  public int read() throws IOException {
+    return fill() ? plaintext.get() & 0xff : -1;
+  }
+
+  @Override
+  public int read(byte[] into, int offset, int length) throws IOException {
+    Objects.checkFromIndexSize(offset, length, into.length);
+    if (length == 0) {
+      return 0;
+    }
+    if (!fill()) {
+      return -1;
+    }
+    int n = Math.min(length, plaintext.remaining());
+    plaintext.get(into, offset, n);
+    return n;
+  }
+
+  @Override
+  public int available() {
+    return failure == null ? plaintext.remaining() : 0;
+  }
+
+  @Override
+  public void close() throws IOException {
+    fail(new IOException("keyberg: the stream is closed"));
+    source.close();
+  }
+
+  /** Returns true once there is plaintext to read, and false at its end. */
+  private boolean fill() throws IOException {
+    if (failure != null) {
+      throw Exchange.again(failure);
+    }
+    try {
+      while (!plaintext.hasRemaining() && !whole) {
+        step();
+      }
+    } catch (Throwable e) {
+      fail(e);
+      throw e;
+    }
+    return !whole;
+  }
+
+  private void step() throws IOException {
+    DecryptResponse response = exchange.next(!sourceEnded);
+    if (response == null) {
+      feed();
+    } else if (!response.hasTrailer()) {
+      plaintext = response.getData().asReadOnlyByteBuffer();
+      received += plaintext.remaining();
+    } else if (response.getTrailer().getPlaintextLength() == received) {
+      exchange.finish();
+      whole = true;
+    } else {
+      throw Exchange.mismatch();
+    }
+  }
+
+  private void feed() throws IOException {
+    int n;
+    try {
+      n = source.read(chunk);
+    } catch (EOFException e) {
+      // Readers of many formats take this exception for the end of their data.
+      throw new IOException("keyberg: cannot read the input: " + e, e);
+    }
+    if (n < 0) {
+      sourceEnded = true;
+      exchange.endInput();
+    } else if (n > 0) {
+      exchange.send(DecryptRequest.newBuilder().setData(ByteString.copyFrom(chunk, 0, n)).build());
+    }
+  }
+
+  private void fail(Throwable cause) {
+    if (failure == null) {
+      failure = cause;
+      exchange.cancel();
+    }
+  }
+}

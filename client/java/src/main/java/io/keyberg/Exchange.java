@@ -1,0 +1,168 @@
+package io.keyberg;
+
+import io.grpc.CallOptions;
+import io.grpc.ClientCall;
+import io.grpc.Metadata;
+import io.grpc.MethodDescriptor;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import java.io.IOException;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicReference;
+
+/**
+ * A two-way call that one thread drives. It asks for one response at a time and says when there is
+ * room for a request, so memory stays flat and neither direction can stall the other.
+ */
+final class Exchange<Q, R> {
+  /** The most data in one request. */
+  static final int CHUNK = 256 << 10;
+
+  private final Caller caller;
+  private final ClientCall<Q, R> call;
+  private final Semaphore events = new Semaphore(0);
+  private final AtomicReference<R> response = new AtomicReference<>();
+  private volatile StatusRuntimeException end;
+
+  private Exchange(Caller caller, ClientCall<Q, R> call) {
+    this.caller = caller;
+    this.call = call;
+  }
+
+  /** Sends a header, and waits for a daemon to answer it or, if none is due, to be there. */
+  static <Q, R> Exchange<Q, R> open(
+      Caller caller, MethodDescriptor<Q, R> method, Q header, boolean answered) throws IOException {
+    try {
+      return caller.retry(
+          channel -> {
+            Exchange<Q, R> exchange =
+                new Exchange<>(caller, channel.newCall(method, CallOptions.DEFAULT));
+            exchange.start(header);
+            exchange.await(!answered);
+            return exchange;
+          });
+    } catch (KeybergException e) {
+      throw checked(e);
+    }
+  }
+
+  private void start(Q header) {
+    call.start(
+        new ClientCall.Listener<R>() {
+          @Override
+          public void onMessage(R message) {
+            response.set(message);
+            events.release();
+          }
+
+          @Override
+          public void onReady() {
+            events.release();
+          }
+
+          @Override
+          public void onClose(Status status, Metadata trailers) {
+            end = status.asRuntimeException(trailers);
+            events.release();
+          }
+        },
+        new Metadata());
+    call.request(1);
+    call.sendMessage(header);
+  }
+
+  /**
+   * Returns the next response, or null as soon as there is room for a request, if the caller has
+   * one. A trailer is the last thing to ask for, so the end of the call is always a failure here.
+   */
+  R next(boolean orRoom) throws IOException {
+    try {
+      await(orRoom);
+    } catch (StatusRuntimeException e) {
+      throw checked(caller.translate(e));
+    } catch (KeybergException e) {
+      throw checked(e);
+    }
+    R next = response.getAndSet(null);
+    if (next != null) {
+      call.request(1);
+    }
+    return next;
+  }
+
+  private void await(boolean orRoom) {
+    while (true) {
+      events.drainPermits();
+      // The end comes after the last response, so look at it first.
+      StatusRuntimeException ended = end;
+      if (response.get() != null || ended == null && orRoom && call.isReady()) {
+        return;
+      }
+      if (ended != null) {
+        throw ended.getStatus().isOk()
+            ? Status.INTERNAL
+                .withDescription("the stream ended without a trailer")
+                .asRuntimeException()
+            : ended;
+      }
+      awaitEvent();
+    }
+  }
+
+  private void awaitEvent() {
+    try {
+      if (!events.tryAcquire(caller.timeout().toMillis(), TimeUnit.MILLISECONDS)) {
+        cancel();
+        throw Status.DEADLINE_EXCEEDED.asRuntimeException();
+      }
+    } catch (InterruptedException e) {
+      cancel();
+      throw KeybergException.interrupted();
+    }
+  }
+
+  /** Follows a trailer: waits for the call to end, which must be with success and nothing more. */
+  void finish() throws IOException {
+    try {
+      await(false);
+      throw mismatch();
+    } catch (StatusRuntimeException e) {
+      if (end == null || !end.getStatus().isOk()) {
+        throw checked(caller.translate(e));
+      }
+    } catch (KeybergException e) {
+      throw checked(e);
+    }
+  }
+
+  void send(Q request) {
+    call.sendMessage(request);
+  }
+
+  /** Tells the daemon that the input is whole. */
+  void endInput() {
+    call.halfClose();
+  }
+
+  void cancel() {
+    call.cancel("the client gave up the stream", null);
+  }
+
+  static IOException mismatch() {
+    return checked(
+        new KeybergException(
+            KeybergException.INTERNAL, "the daemon's trailer does not match the stream"));
+  }
+
+  /** Repeats a failure in a new exception, since try-with-resources cannot take one twice. */
+  static IOException again(Throwable failure) {
+    return new IOException(
+        failure.getMessage(),
+        failure.getCause() instanceof KeybergException cause ? cause : failure);
+  }
+
+  private static IOException checked(KeybergException e) {
+    return new IOException(e.getMessage(), e);
+  }
+}

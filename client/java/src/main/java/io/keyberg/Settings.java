@@ -1,0 +1,125 @@
+package io.keyberg;
+
+import io.keyberg.v1.WrapMode;
+import java.time.Duration;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/** The keyberg.* settings, checked. Text that is not set is empty. */
+record Settings(
+    Endpoint endpoint,
+    String user,
+    String source,
+    Duration maxWait,
+    Duration timeout,
+    WrapMode mode) {
+
+  /** The settings that a connection depends on. */
+  record Endpoint(
+      Address address,
+      String caFile,
+      String certFile,
+      String keyFile,
+      String serverName,
+      String tokenFile) {
+
+    /** Always to another host, on loopback if anything asks for it, and never on a socket. */
+    boolean usesTls() {
+      boolean asked = !(caFile + certFile + keyFile + serverName + tokenFile).isEmpty();
+      return !address.isUnix() && (asked || !address.isLoopback());
+    }
+  }
+
+  private static final String PREFIX = "keyberg.";
+  private static final List<String> NAMES =
+      List.of(
+          "address",
+          "wait",
+          "timeout",
+          "user",
+          "source",
+          "mode",
+          "tls.ca-file",
+          "tls.cert-file",
+          "tls.key-file",
+          "tls.server-name",
+          "token-file");
+  private static final Pattern DURATION = Pattern.compile("(\\d{1,6})(ms|s|m|h)");
+
+  static Settings parse(Map<String, String> properties, Map<String, String> env) {
+    Map<String, String> given = select(properties);
+    String address = given.getOrDefault("address", env.getOrDefault("KEYBERG_ADDR", ""));
+    Endpoint endpoint =
+        new Endpoint(
+            address.isEmpty() ? Address.defaultSocket(env) : Address.parse(address),
+            given.getOrDefault("tls.ca-file", ""),
+            given.getOrDefault("tls.cert-file", ""),
+            given.getOrDefault("tls.key-file", ""),
+            given.getOrDefault("tls.server-name", ""),
+            given.getOrDefault("token-file", ""));
+    if (endpoint.usesTls() && endpoint.certFile().isEmpty() != endpoint.keyFile().isEmpty()) {
+      throw new IllegalArgumentException(
+          "keyberg.tls.cert-file and keyberg.tls.key-file go together; set both");
+    }
+    Duration timeout = duration("timeout", given.getOrDefault("timeout", "60s"));
+    if (timeout.isZero()) {
+      throw new IllegalArgumentException("keyberg.timeout must be more than 0");
+    }
+    return new Settings(
+        endpoint,
+        given.getOrDefault("user", ""),
+        given.getOrDefault("source", env.getOrDefault("KEYBERG_SOURCE", "")),
+        duration("wait", given.getOrDefault("wait", "30s")),
+        timeout,
+        mode(given.getOrDefault("mode", "")));
+  }
+
+  /** Returns our settings that have a value, without their prefix. */
+  private static Map<String, String> select(Map<String, String> properties) {
+    Map<String, String> given = new HashMap<>();
+    properties.forEach(
+        (key, value) -> {
+          if (!key.startsWith(PREFIX)) {
+            return;
+          }
+          String name = key.substring(PREFIX.length());
+          if (!NAMES.contains(name)) {
+            throw new IllegalArgumentException(
+                key + " is no setting; after \"" + PREFIX + "\" comes one of " + NAMES);
+          }
+          if (value != null && !value.isEmpty()) {
+            given.put(name, value);
+          }
+        });
+    return given;
+  }
+
+  private static Duration duration(String name, String text) {
+    Matcher match = DURATION.matcher(text.equals("0") ? "0s" : text);
+    if (!match.matches()) {
+      throw new IllegalArgumentException(
+          PREFIX + name + " is \"" + text + "\"; write a time like 500ms, 30s, 2m or 1h");
+    }
+    long count = Long.parseLong(match.group(1));
+    return switch (match.group(2)) {
+      case "ms" -> Duration.ofMillis(count);
+      case "s" -> Duration.ofSeconds(count);
+      case "m" -> Duration.ofMinutes(count);
+      default -> Duration.ofHours(count);
+    };
+  }
+
+  private static WrapMode mode(String text) {
+    return switch (text) {
+      case "" -> WrapMode.WRAP_MODE_UNSPECIFIED;
+      case "direct" -> WrapMode.WRAP_MODE_DIRECT;
+      case "envelope" -> WrapMode.WRAP_MODE_ENVELOPE;
+      default ->
+          throw new IllegalArgumentException(
+              "keyberg.mode is \"" + text + "\"; use direct or envelope");
+    };
+  }
+}

@@ -1,0 +1,69 @@
+package io.keyberg.iceberg;
+
+import io.keyberg.KeybergClient;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.Map;
+import org.apache.iceberg.encryption.KeyManagementClient;
+
+/**
+ * Iceberg's way to keyberg, for the catalog property {@code encryption.kms-impl}.
+ *
+ * <p>It wraps in {@code direct} mode and with no aad, so that Iceberg's stock client for the same
+ * KMS opens the same tables. It owns no connection, and closing it does nothing.
+ */
+public final class KeybergKeyManagementClient implements KeyManagementClient {
+  private static final long serialVersionUID = 1L;
+  private static final String MODE = "keyberg.mode";
+
+  // All that travels to executors, each of which applies its own environment. Kryo needs a plain
+  // map.
+  private HashMap<String, String> settings;
+
+  /** Iceberg calls this, and then {@link #initialize}. */
+  public KeybergKeyManagementClient() {}
+
+  @Override
+  public void initialize(Map<String, String> properties) {
+    HashMap<String, String> ours = new HashMap<>(properties);
+    ours.keySet().removeIf(name -> !name.startsWith("keyberg."));
+    String mode = ours.put(MODE, "direct");
+    if (mode != null && !mode.isEmpty() && !mode.equals("direct")) {
+      throw new IllegalArgumentException(
+          MODE + " is \"" + mode + "\", but Iceberg's keys are always wrapped direct; remove it");
+    }
+    // A bad setting should fail the catalog, not its first commit.
+    new KeybergClient(ours);
+    settings = ours;
+  }
+
+  @Override
+  public ByteBuffer wrapKey(ByteBuffer key, String wrappingKeyId) {
+    byte[] plaintext = copyOf(key);
+    try {
+      return ByteBuffer.wrap(client().wrapKey(wrappingKeyId, plaintext, null).wrapped());
+    } finally {
+      Arrays.fill(plaintext, (byte) 0);
+    }
+  }
+
+  @Override
+  public ByteBuffer unwrapKey(ByteBuffer wrappedKey, String wrappingKeyId) {
+    return ByteBuffer.wrap(client().unwrapKey(wrappingKeyId, copyOf(wrappedKey), null).plaintext());
+  }
+
+  private KeybergClient client() {
+    if (settings == null) {
+      throw new IllegalStateException("keyberg: call initialize first");
+    }
+    return new KeybergClient(settings);
+  }
+
+  /** Iceberg goes on using its buffers, so neither their bytes nor their positions may change. */
+  private static byte[] copyOf(ByteBuffer buffer) {
+    byte[] bytes = new byte[buffer.remaining()];
+    buffer.duplicate().get(bytes);
+    return bytes;
+  }
+}
