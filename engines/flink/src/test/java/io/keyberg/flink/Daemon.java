@@ -1,0 +1,77 @@
+package io.keyberg.flink;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assertions.fail;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+
+/** The real daemon, on a keyring. It allows the key "sales" and denies "payroll". */
+final class Daemon {
+  private final Path dir;
+  private final Process process;
+
+  Daemon(Path dir) throws IOException, InterruptedException {
+    this.dir = dir;
+    for (String key : List.of("sales", "payroll")) {
+      assertEquals(0, start("keyring", "create", key, "--keyring", "keyring.json").waitFor());
+    }
+    Files.writeString(
+        dir.resolve("keyberg.yaml"),
+        """
+        listen: [{address: "%s"}]
+        providers: {local: {type: keyring, path: keyring.json}}
+        audit: {path: audit.jsonl}
+        policy:
+          rules: [{users: ["uid:*"], keys: [sales], actions: [wrap, unwrap]}]
+        """
+            .formatted(address()));
+    // The client waits for a daemon that is starting.
+    process = start("serve", "--config", "keyberg.yaml");
+    Runtime.getRuntime().addShutdownHook(new Thread(process::destroy));
+  }
+
+  String address() {
+    return "unix://" + dir.resolve("keyberg.sock");
+  }
+
+  /** Waits for a line of the audit log, which is written a moment after the answer. */
+  void assertAudited(String action, String key, String outcome) throws Exception {
+    List<String> fields =
+        List.of(field("action", action), field("key_id", key), field("outcome", outcome));
+    for (int tries = 0; tries < 100; tries++) {
+      if (Files.readAllLines(dir.resolve("audit.jsonl")).stream()
+          .anyMatch(line -> fields.stream().allMatch(line::contains))) {
+        return;
+      }
+      Thread.sleep(100);
+    }
+    fail("no line of the audit log has " + fields);
+  }
+
+  void stop() throws InterruptedException {
+    process.destroy();
+    assertTrue(process.waitFor(30, TimeUnit.SECONDS), "the daemon did not stop");
+  }
+
+  private static String field(String name, String value) {
+    return "\"%s\":\"%s\"".formatted(name, value);
+  }
+
+  private Process start(String... args) throws IOException {
+    Path bin = Path.of(System.getProperty("keyberg.test.bin")).toAbsolutePath();
+    assertTrue(Files.isExecutable(bin), bin + " is missing: run make build, or set KEYBERG_BIN");
+    List<String> command = new ArrayList<>(List.of(args));
+    command.add(0, bin.toString());
+    return new ProcessBuilder(command)
+        .directory(dir.toFile())
+        .redirectErrorStream(true)
+        .redirectOutput(Path.of("target", "keyberg.log").toFile())
+        .start();
+  }
+}

@@ -1,0 +1,320 @@
+package io.keyberg.flink;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.runtime.minicluster.MiniCluster;
+import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
+import org.apache.flink.table.api.TableEnvironment;
+import org.apache.flink.types.Row;
+import org.apache.flink.util.CloseableIterator;
+import org.apache.flink.util.ExceptionUtils;
+import org.apache.iceberg.shaded.org.apache.avro.file.DataFileReader;
+import org.apache.iceberg.shaded.org.apache.avro.generic.GenericDatumReader;
+import org.apache.iceberg.shaded.org.apache.avro.generic.GenericRecord;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.function.Executable;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Flink SQL on encrypted Iceberg tables. The catalog and the first table come from the docs. */
+@Timeout(180)
+class FlinkTest {
+  private static final String MARKER = "marker-5d1c7e90b3";
+  private static final String PLAIN =
+      "'format-version' = '3', 'write.parquet.compression-codec' = 'uncompressed'";
+  private static final String ENCRYPTED = PLAIN + ", 'encryption.key-id' = 'sales'";
+
+  @TempDir private static Path dir;
+  private static Path warehouse;
+  private static Daemon daemon;
+  private static MiniCluster cluster;
+  private static TableEnvironment flink;
+
+  @BeforeAll
+  static void start() throws Exception {
+    Path jar = Path.of(System.getProperty("keyberg.test.jar"));
+    assertTrue(Files.exists(jar), jar + " is missing: build client/java, or set KEYBERG_JAR");
+    daemon = new Daemon(dir);
+    warehouse = dir.resolve("warehouse");
+    writeHiveSite();
+
+    Configuration config = new Configuration();
+    for (String name :
+        List.of(
+            "jobmanager.bind-host",
+            "jobmanager.rpc.address",
+            "taskmanager.bind-host",
+            "taskmanager.host",
+            "rest.bind-address",
+            "rest.address")) {
+      config.setString(name, "127.0.0.1");
+    }
+    config.setString("rest.bind-port", "0");
+    config.setString("io.tmp.dirs", dir.toString());
+    config.setString("web.tmpdir", dir.toString());
+    cluster =
+        new MiniCluster(
+            new MiniClusterConfiguration.Builder()
+                .setConfiguration(config)
+                .setNumSlotsPerTaskManager(4)
+                .build());
+    cluster.start();
+
+    config.setString("execution.target", "remote");
+    config.setString("rest.port", String.valueOf(cluster.getRestAddress().get().getPort()));
+    config.setString("parallelism.default", "2");
+    config.setString("restart-strategy.type", "none");
+    config.setString("table.dml-sync", "true");
+    config.setString("execution.checkpointing.interval", "300 ms");
+    config.setString("execution.checkpointing.dir", dir.resolve("checkpoints").toUri().toString());
+    flink = TableEnvironment.create(config);
+    for (String statement : statementsOfThePage()) {
+      sql(statement);
+    }
+  }
+
+  @AfterAll
+  static void stop() throws Exception {
+    try {
+      if (cluster != null) {
+        cluster.close();
+      }
+    } finally {
+      if (daemon != null) {
+        daemon.stop();
+      }
+    }
+  }
+
+  @Test
+  void thePageMakesAnEncryptedTable() throws Exception {
+    assertEquals(List.of("+I[1, visa]", "+I[2, amex]"), rows("SELECT * FROM orders"));
+    assertEncrypted("orders");
+    daemon.assertAudited("wrap", "sales", "OK");
+    daemon.assertAudited("unwrap", "sales", "OK");
+  }
+
+  @Test
+  void onlyThePlainTableShowsItsRows() throws Exception {
+    sql("CREATE TABLE secret (id INT, card STRING) WITH (%s)".formatted(ENCRYPTED));
+    sql("CREATE TABLE control (id INT, card STRING) WITH (%s)".formatted(PLAIN));
+    sql("INSERT INTO secret VALUES (1, '%s')".formatted(MARKER));
+    sql("INSERT INTO control SELECT * FROM secret");
+    assertEquals(List.of("+I[1, " + MARKER + "]"), rows("SELECT * FROM control"));
+    assertEquals(Set.of("control"), foldersWithTheMarker(warehouse));
+    assertEncrypted("secret");
+  }
+
+  @Test
+  void aStreamCommitsAtEachCheckpoint() throws Exception {
+    sql(
+        """
+        CREATE TEMPORARY TABLE ticks (id INT) WITH (
+          'connector' = 'datagen', 'rows-per-second' = '10', 'fields.id.kind' = 'sequence',
+          'fields.id.start' = '1', 'fields.id.end' = '40')""");
+    sql("CREATE TABLE events (id INT) WITH (%s)".formatted(ENCRYPTED));
+    sql("INSERT INTO events SELECT * FROM ticks");
+    assertEquals(
+        IntStream.rangeClosed(1, 40).mapToObj(id -> "+I[" + id + "]").sorted().toList(),
+        rows("SELECT * FROM events"));
+    assertTrue(
+        files(warehouse.resolve("events")).stream()
+                .filter(file -> file.getFileName().toString().startsWith("snap-"))
+                .count()
+            > 1);
+    assertEncrypted("events");
+  }
+
+  @Test
+  void aStreamingReadSeesLaterCommits() throws Exception {
+    sql("CREATE TABLE feed (id INT) WITH (%s)".formatted(ENCRYPTED));
+    sql("INSERT INTO feed VALUES (1)");
+    String query = "SELECT * FROM feed /*+ OPTIONS('streaming'='true', 'monitor-interval'='1s') */";
+    CloseableIterator<Row> feed = flink.executeSql(query).collect();
+    try {
+      assertEquals(Row.of(1), feed.next());
+      sql("INSERT INTO feed VALUES (2)");
+      assertEquals(Row.of(2), feed.next());
+    } finally {
+      feed.close();
+    }
+  }
+
+  @Test
+  void upsertsReplaceRows() throws Exception {
+    sql(
+        """
+        CREATE TABLE cards (id INT PRIMARY KEY NOT ENFORCED, card STRING)
+        WITH (%s, 'write.upsert.enabled' = 'true')"""
+            .formatted(ENCRYPTED));
+    // A row replaced within a commit takes a deletion vector; across commits, an equality delete.
+    sql("INSERT INTO cards VALUES (1, 'a'), (1, 'b'), (2, 'c')");
+    sql("INSERT INTO cards VALUES (2, 'd')");
+    assertEquals(List.of("+I[1, b]", "+I[2, d]"), rows("SELECT * FROM cards"));
+    assertEncrypted("cards");
+  }
+
+  // The next three pin the page's warnings. When one fails on a newer Iceberg, its warning can go.
+
+  @Test
+  void theHadoopCatalogWritesPlaintext() throws Exception {
+    Path other = dir.resolve("hadoop");
+    sql(
+        """
+        CREATE CATALOG other WITH (
+          'type' = 'iceberg', 'catalog-type' = 'hadoop', 'warehouse' = '%s',
+          'encryption.kms-impl' = 'io.keyberg.iceberg.KeybergKeyManagementClient',
+          'keyberg.address' = '%s')"""
+            .formatted(other.toUri(), daemon.address()));
+    sql("CREATE DATABASE other.db");
+    sql("CREATE TABLE other.db.t (card STRING) WITH (%s)".formatted(ENCRYPTED));
+    sql("INSERT INTO other.db.t VALUES ('%s')".formatted(MARKER));
+    assertEquals(Set.of("db"), foldersWithTheMarker(other));
+  }
+
+  @Test
+  void metadataTablesCannotBeRead() {
+    for (String name : List.of("snapshots", "history")) {
+      assertFails("Null key metadata buffer", () -> rows("SELECT * FROM `orders$" + name + "`"));
+    }
+  }
+
+  @Test
+  void aDeniedCommitLeavesAPlaintextManifestWithKeysAndValues() throws Exception {
+    Path staging = dir.resolve("staging");
+    for (String table : List.of("denied", "staged")) {
+      String location =
+          table.equals("staged") ? ", 'flink.manifests.location' = '" + staging.toUri() + "'" : "";
+      sql(
+          """
+          CREATE TABLE %s (card STRING)
+          WITH ('format-version' = '3', 'encryption.key-id' = 'payroll'%s)"""
+              .formatted(table, location));
+      assertFails("DENIED", () -> sql("INSERT INTO " + table + " VALUES ('visa')"));
+    }
+    daemon.assertAudited("wrap", "payroll", "DENIED");
+
+    assertLeaks(plaintextFiles(warehouse.resolve("denied")));
+    assertLeaks(plaintextFiles(staging));
+    assertEncrypted("staged");
+  }
+
+  private static void assertFails(String message, Executable statement) {
+    String trace = ExceptionUtils.stringifyException(assertThrows(Exception.class, statement));
+    assertTrue(trace.contains(message), trace);
+  }
+
+  private static Set<String> foldersWithTheMarker(Path root) throws IOException {
+    Set<String> folders = new TreeSet<>();
+    for (Path file : files(root)) {
+      if (Files.readString(file, ISO_8859_1).contains(MARKER)) {
+        folders.add(root.relativize(file).getName(0).toString());
+      }
+    }
+    return folders;
+  }
+
+  private static void assertLeaks(List<Path> manifests) throws IOException {
+    assertEquals(1, manifests.size(), manifests::toString);
+    try (var reader =
+        new DataFileReader<>(manifests.get(0).toFile(), new GenericDatumReader<GenericRecord>())) {
+      GenericRecord file = (GenericRecord) reader.next().get("data_file");
+      GenericRecord bound = (GenericRecord) ((List<?>) file.get("lower_bounds")).get(0);
+      assertEquals(ISO_8859_1.encode("visa"), bound.get("value"));
+      // Key metadata of version 1, then the length of a bare 16-byte key.
+      assertEquals(0x0120, ((ByteBuffer) file.get("key_metadata")).getShort());
+    }
+  }
+
+  private static void assertEncrypted(String table) throws IOException {
+    assertFalse(files(warehouse.resolve(table).resolve("data")).isEmpty());
+    assertEquals(List.of(), plaintextFiles(warehouse.resolve(table)));
+  }
+
+  /** Leaves out metadata.json, which is never encrypted, and Hadoop's checksums. */
+  private static List<Path> plaintextFiles(Path root) throws IOException {
+    List<Path> found = new ArrayList<>();
+    for (Path file : files(root)) {
+      String content = Files.readString(file, ISO_8859_1);
+      if (!file.toString().matches(".*\\.(metadata\\.json|crc)")
+          && !content.startsWith("PARE")
+          && !content.startsWith("AGS1")) {
+        found.add(file);
+      }
+    }
+    return found;
+  }
+
+  private static List<Path> files(Path root) throws IOException {
+    try (Stream<Path> all = Files.walk(root)) {
+      return all.filter(Files::isRegularFile).toList();
+    }
+  }
+
+  private static void sql(String statement) {
+    flink.executeSql(statement);
+  }
+
+  private static List<String> rows(String query) {
+    List<String> rows = new ArrayList<>();
+    flink.executeSql(query).collect().forEachRemaining(row -> rows.add(row.toString()));
+    return rows.stream().sorted().toList();
+  }
+
+  /** The page's block of SQL, with its two paths turned into this test's. */
+  private static String[] statementsOfThePage() throws IOException {
+    String page = Files.readString(Path.of(System.getProperty("keyberg.test.page")));
+    Matcher block = Pattern.compile("(?s)```sql\n(.*?);\n```").matcher(page);
+    assertTrue(block.find(), "the page has no SQL");
+    String script = block.group(1);
+    Map<String, String> paths =
+        Map.of(
+            "/etc/hive/conf", dir.toString(), "unix:///run/keyberg/keyberg.sock", daemon.address());
+    for (var path : paths.entrySet()) {
+      assertTrue(script.contains(path.getKey()), "the page no longer names " + path.getKey());
+      script = script.replace(path.getKey(), path.getValue());
+    }
+    return script.split(";");
+  }
+
+  /** With no URI in it, the metastore runs in this JVM. */
+  private static void writeHiveSite() throws IOException {
+    System.setProperty("derby.stream.error.file", "target/derby.log");
+    Map<String, String> settings =
+        Map.of(
+            "hive.metastore.warehouse.dir", warehouse.toUri().toString(),
+            "javax.jdo.option.ConnectionURL", "jdbc:derby:memory:metastore;create=true",
+            "datanucleus.connectionPoolingType", "None",
+            "datanucleus.schema.autoCreateAll", "true",
+            "hive.metastore.schema.verification", "false",
+            // A schema made on the fly has no lock tables.
+            "iceberg.engine.hive.lock-enabled", "false");
+    String property = "<property><name>%s</name><value>%s</value></property>";
+    Files.writeString(
+        dir.resolve("hive-site.xml"),
+        settings.entrySet().stream()
+            .map(setting -> property.formatted(setting.getKey(), setting.getValue()))
+            .collect(Collectors.joining("\n", "<configuration>", "</configuration>")));
+  }
+}
