@@ -1,6 +1,7 @@
 """An exception for each of the daemon's reasons."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -110,6 +111,7 @@ class InternalError(Error):
     reason = "INTERNAL"
 
 
+_DETAILS = "grpc-status-details-bin"
 _BY_REASON = {kind.reason: kind for kind in Error.__subclasses__() if kind.reason}
 
 
@@ -135,10 +137,10 @@ def from_grpc(failure: grpc.RpcError, address: str) -> Error:
 
 def _reported_in(failure: grpc.RpcError) -> Error | None:
     info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
-    for name, value in failure.trailing_metadata() or ():
-        if name == "grpc-status-details-bin":
-            for detail in status_pb2.Status.FromString(value).details:
-                _ = detail.Unpack(info) or detail.Unpack(retry)
+    trailers = dict(cast(grpc.Call, failure).trailing_metadata() or ())
+    for detail in status_pb2.Status.FromString(trailers.get(_DETAILS, b"")).details:
+        if not detail.Unpack(info):
+            detail.Unpack(retry)
     if info.domain != "keyberg":
         return None
     error = from_reason(info.reason, failure.details() or "", info.metadata)

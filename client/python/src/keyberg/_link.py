@@ -127,7 +127,7 @@ class Link:
         """Make a unary call. All of ours are safe to repeat."""
 
         def attempt() -> bytes:
-            invoke: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self.channel().unary_unary(method)
+            invoke: Callable[..., bytes] = self.channel().unary_unary(method, None, None)
             try:
                 return invoke(request, timeout=self.settings.timeout, metadata=self.metadata())
             except grpc.RpcError as failure:

@@ -1,0 +1,239 @@
+import base64
+import json
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import KEYRING, ON_LOOPBACK, ON_SOCKET
+
+import keyberg
+
+
+def test_the_default_address(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ann")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", "relative")
+    assert keyberg.Client().address == "unix:///home/ann/.local/state/keyberg/keyberg.sock"
+    monkeypatch.setenv("XDG_RUNTIME_DIR", "/run/ann")
+    assert keyberg.Client().address == "unix:///run/ann/keyberg/keyberg.sock"
+    monkeypatch.setenv("KEYBERG_ADDR", "[::1]:7443")
+    assert keyberg.Client().address == "[::1]:7443"
+
+
+@pytest.mark.parametrize(
+    "address", ["host", "h:99999", "http://h:1", "unix:", "unix:@a", "/a" * 60]
+)
+def test_a_bad_address(address):
+    with pytest.raises(ValueError, match=r"address|socket path"):
+        keyberg.Client(address)
+
+
+def test_a_socket_is_a_path_and_ignores_tls(daemon, monkeypatch):
+    odd = daemon.folder / "a %41?#.sock"
+    odd.symlink_to(daemon.socket)
+    monkeypatch.chdir(daemon.folder)
+    for address in str(odd), "unix:keyberg.sock", "./keyberg.sock":
+        with keyberg.Client(address, wait=0, token_file="missing", tls_ca_file="missing") as client:
+            client.generate_key("default")
+
+
+def test_loopback_takes_no_proxy(new_daemon, monkeypatch):
+    daemon = new_daemon(ON_LOOPBACK)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("grpc_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_grpc_proxy", "")
+        for host in "127.0.0.1", "localhost":
+            with keyberg.Client(f"{host}:{daemon.port}", wait=0, timeout=5) as client:
+                client.generate_key("default")
+
+
+def test_user_and_source_reach_the_audit_log(new_daemon):
+    daemon = new_daemon(ON_SOCKET + "audit: {path: audit.jsonl}")
+    with keyberg.Client(daemon.address, user="zoë", source="job-1") as client:
+        client.generate_key("default")
+    log, deadline = daemon.folder / "audit.jsonl", time.monotonic() + 10
+    while not log.read_bytes().endswith(b"\n") and time.monotonic() < deadline:
+        time.sleep(0.01)
+    line = json.loads(log.read_bytes())
+    assert (line["user"], line["source"]) == ("zoë", "job-1")
+
+
+def test_a_late_start_and_a_restart(new_daemon):
+    daemon = new_daemon(start=False)
+    with keyberg.Client(daemon.address) as client:
+        for _ in range(2):
+            start = threading.Timer(0.5, daemon.start)
+            start.start()
+            client.generate_key("default")
+            start.join()
+            daemon.kill()
+
+
+def test_the_wait_ends(new_daemon):
+    address, began = new_daemon(start=False).address, time.monotonic()
+    with pytest.raises(keyberg.UnreachableError, match=address):
+        keyberg.Client(address, wait=0.3).list_keys()
+    assert 0.3 <= time.monotonic() - began < 10
+
+
+def test_a_silent_server_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        client = keyberg.Client(f"127.0.0.1:{silent.getsockname()[1]}", timeout=0.2)
+        with client, pytest.raises(keyberg.CanceledError):
+            client.list_keys()
+
+
+def test_threads_pickle_and_close(client):
+    with ThreadPoolExecutor(8) as pool:
+        assert len({key.plaintext for key in pool.map(client.generate_key, ["default"] * 99)}) == 99
+    with pickle.loads(pickle.dumps(client)) as copy:
+        client.close()
+        copy.list_keys()
+    with pytest.raises(ValueError, match="closed"):
+        client.list_keys()
+
+
+FORK = """
+import os, sys, keyberg
+
+def in_a_child():
+    if os.fork() == 0:
+        try:
+            print(len(client.list_keys()), flush=True)
+        except RuntimeError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+
+client = keyberg.Client(sys.argv[1])
+in_a_child()
+client.list_keys()
+in_a_child()
+client.list_keys()
+"""
+
+
+def test_fork_works_before_the_first_call_and_says_why_not_after(daemon):
+    output = subprocess.check_output([sys.executable, "-c", FORK, daemon.address], timeout=60)
+    before, after = output.decode().splitlines()
+    assert before == "2"
+    assert '"spawn"' in after
+
+
+TLS = """
+listen:
+  - address: "127.0.0.1:${PORT}"
+    tls: {cert_file: daemon.crt, key_file: daemon.key, client_ca_file: ca.crt}
+jwt:
+  test: {issuer: "https://issuer.test", audience: keyberg, jwks_file: jwks.json}
+policy:
+  rules: [{users: ["cert:CN=ann", "jwt:test:ann"], keys: ["*"], actions: ["*"]}]
+"""
+
+
+def openssl(*args, stdin=b""):
+    return subprocess.run(["openssl", *args], input=stdin, capture_output=True, check=True).stdout
+
+
+def certify(name, *options):
+    openssl(
+        *("req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"),
+        *("-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt", *options),
+    )
+
+
+def base64url(data):
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def token(subject):
+    claims = {"iss": "https://issuer.test", "aud": "keyberg", "sub": subject}
+    parts = [{"alg": "RS256", "kid": "k"}, claims | {"exp": int(time.time()) + 600}]
+    signed = ".".join(base64url(json.dumps(part).encode()) for part in parts)
+    signature = openssl("dgst", "-sha256", "-sign", "issuer.key", stdin=signed.encode())
+    return f"{signed}.{base64url(signature)}\n"
+
+
+@pytest.fixture
+def hub(new_daemon, monkeypatch):
+    """A daemon behind TLS that serves ann and not bo. The test runs in its folder."""
+    daemon = new_daemon(TLS + KEYRING, start=False)
+    monkeypatch.chdir(daemon.folder)
+    certify("ca")
+    leaf = ("-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE")
+    certify("daemon", *leaf, "-addext", "subjectAltName=IP:127.0.0.1,DNS:hub.test")
+    certify("ann", *leaf)
+    certify("bo", *leaf)
+    openssl("genrsa", "-out", "issuer.key", "2048")
+    modulus = openssl("rsa", "-in", "issuer.key", "-noout", "-modulus").decode().split("=")[1]
+    key = {"kty": "RSA", "kid": "k", "e": "AQAB", "n": base64url(bytes.fromhex(modulus))}
+    (daemon.folder / "jwks.json").write_text(json.dumps({"keys": [key]}))
+    daemon.start()
+    return daemon
+
+
+def connect(hub, **options):
+    return keyberg.Client(f"127.0.0.1:{hub.port}", **{"tls_ca_file": "ca.crt"} | options)
+
+
+def test_a_certificate_may_be_replaced_under_a_running_stream(hub):
+    files = {"tls_cert_file": "ann.crt", "tls_key_file": "ann.key", "tls_server_name": "hub.test"}
+    with connect(hub, **files) as client, open("out", "wb") as file:
+        writer = client.encrypt(file, keyberg.Sealed("default"))
+        shutil.copy("bo.crt", "ann.crt")
+        client.generate_key("default")  # the pair does not match yet, so the old one serves
+        shutil.copy("bo.key", "ann.key")
+        with pytest.raises(keyberg.DeniedError, match="CN=bo"):
+            client.generate_key("default")
+        writer.write(b"data")
+        writer.close()
+
+
+def test_a_token_may_be_replaced(hub):
+    file = hub.folder / "token"
+    file.write_text(token("ann"))
+    with connect(hub, token_file=file) as client:
+        client.generate_key("default")
+        file.write_text("")
+        with open("out", "wb") as out:
+            client.encrypt(out, keyberg.Sealed("default")).close()
+        file.write_text(token("bo"))
+        with pytest.raises(keyberg.DeniedError, match="jwt:test:bo"):
+            client.generate_key("default")
+
+
+def test_tls_without_credentials(hub):
+    with connect(hub) as client, pytest.raises(keyberg.UnauthenticatedError):
+        client.list_keys()
+
+
+def test_an_untrusted_or_plain_daemon_fails_at_once(hub, new_daemon):
+    certify("stranger")
+    (hub.folder / "token").write_text(token("ann"))
+    began = time.monotonic()
+    for client in (
+        connect(hub, tls_ca_file="stranger.crt"),
+        connect(hub, tls_ca_file=None, token_file="token"),
+        connect(hub, tls_server_name="other.test"),
+        connect(new_daemon(ON_LOOPBACK), token_file="token"),
+    ):
+        with client, pytest.raises(keyberg.UnreachableError):
+            client.list_keys()
+    assert time.monotonic() - began < 20
+
+
+def test_bad_files_fail_the_constructor(hub):
+    for options in (
+        {"tls_ca_file": "missing"},
+        {"tls_ca_file": "jwks.json"},
+        {"token_file": "ca.crt"},
+        {"tls_cert_file": "ann.crt"},
+        {"tls_cert_file": "ann.crt", "tls_key_file": "bo.key"},
+    ):
+        with pytest.raises(ValueError, match=r"^read the|name both"):
+            connect(hub, **options)

@@ -1,0 +1,270 @@
+import gc
+import io
+import random
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import keyberg
+
+MIB = 1 << 20
+SEALED = keyberg.Sealed("default")
+DATA = random.Random(1).randbytes(5 * MIB + 123)
+
+
+class Pipe:
+    """A source that cannot seek, and gives short reads."""
+
+    def __init__(self, data):
+        self._file = io.BytesIO(data)
+
+    def read(self, size):
+        return self._file.read(min(size, 100_003))
+
+
+class Counted(io.BytesIO):
+    taken = 0
+
+    def read(self, size):
+        data = super().read(size)
+        self.taken += len(data)
+        return data
+
+
+either_source = pytest.mark.parametrize("source", [io.BytesIO, Pipe])
+
+
+def encrypt(client, data, form=SEALED):
+    file = io.BytesIO()
+    with client.encrypt(file, form) as writer:
+        assert writer.write(data) == writer.tell() == len(data)
+    return file.getvalue()
+
+
+def decrypt(client, src, form=SEALED):
+    with client.decrypt(src, form) as reader:
+        return reader.read()
+
+
+@either_source
+def test_both_forms_at_every_edge(client, source):
+    for size in 0, 1, MIB - 1, MIB, MIB + 1, 2 * MIB, len(DATA):
+        data, form = DATA[:size], keyberg.Sealed("default", b"aad")
+        assert decrypt(client, source(encrypt(client, data, form)), form) == data
+        raw = encrypt(client, data, keyberg.Raw(bytes(16), b"prefix"))
+        assert decrypt(client, source(raw), keyberg.Raw(bytes(16), b"prefix", len(raw))) == data
+
+
+def test_the_command_line_reads_ours_and_we_its(client, daemon):
+    form = keyberg.Sealed("default", b"aad")
+    assert daemon.cli("decrypt", "--aad", "aad", stdin=encrypt(client, DATA, form)) == DATA
+    theirs = daemon.cli("encrypt", "--key-id", "default", "--aad", "aad", stdin=DATA)
+    assert decrypt(client, io.BytesIO(theirs), keyberg.Sealed(aad=b"aad")) == DATA
+
+
+@either_source
+def test_damage_is_never_an_end_of_file(client, source):
+    sealed = encrypt(client, DATA)
+    flipped = bytearray(sealed)
+    flipped[3 * MIB] ^= 1
+    at_an_edge = sealed[: -(123 + 28)]
+    for damaged in flipped, at_an_edge, sealed[:-1], sealed[:MIB], sealed[:5], b"", sealed + b"x":
+        got = io.BytesIO()
+        with client.decrypt(source(damaged)) as reader:
+            with pytest.raises(keyberg.StreamCorruptError):
+                got.writelines(iter(lambda: reader.read(50_000), b""))
+            with pytest.raises(keyberg.StreamCorruptError):
+                reader.read()
+        assert DATA.startswith(got.getvalue())
+    with pytest.raises(keyberg.StreamCorruptError):
+        decrypt(client, source(sealed), keyberg.Sealed(aad=b"wrong"))
+
+
+@either_source
+def test_a_raw_stream_cut_at_an_edge(client, source):
+    raw = encrypt(client, DATA, keyberg.Raw(bytes(16)))
+    with pytest.raises(keyberg.StreamCorruptError):
+        decrypt(client, source(raw[: 8 + MIB + 28]), keyberg.Raw(bytes(16), b"", len(raw)))
+
+
+def test_a_cut_file_has_no_size(client):
+    with client.decrypt(io.BytesIO(encrypt(client, DATA)[: -(123 + 28)])) as reader:
+        with pytest.raises(keyberg.StreamCorruptError):
+            reader.seek(0, io.SEEK_END)
+        reader.seek(len(DATA) * 2)
+        with pytest.raises(keyberg.StreamCorruptError):
+            reader.read(1)
+
+
+@pytest.mark.parametrize("size", [0, 5 * MIB, 9 * MIB + 7])
+@pytest.mark.parametrize("raw", [False, True])
+def test_random_seeks(client, size, raw):
+    rng = random.Random(size)
+    model = io.BytesIO(rng.randbytes(size))
+    stored = encrypt(client, model.getvalue(), keyberg.Raw(bytes(32)) if raw else SEALED)
+    src = io.BytesIO(b"before" + stored)
+    src.seek(len(b"before"))
+    with client.decrypt(src, keyberg.Raw(bytes(32), b"", len(stored)) if raw else SEALED) as reader:
+        for _ in range(100):
+            edge = max(rng.randrange(11) * MIB + rng.randint(-1, 1), 0)
+            target = rng.choice([model.tell(), edge, rng.randint(0, size)])
+            whence, base = rng.choice([(0, 0), (1, model.tell()), (2, size)])
+            assert reader.seek(target - base, whence) == model.seek(target)
+            count = rng.choice([0, 1, 1000, MIB, rng.randrange(3 * MIB), -1])
+            assert reader.read(count) == model.read(count)
+            assert reader.readline() == model.readline()
+            assert reader.tell() == model.tell()
+
+
+def test_small_reads_fetch_each_block_once(client):
+    src = Counted(encrypt(client, DATA))
+    with client.decrypt(src) as reader:
+        assert reader.read(10) == DATA[:10]
+        assert src.taken < 1.1 * MIB
+        assert b"".join(iter(lambda: reader.read(1000), b"")) == DATA[10:]
+    assert src.taken < 1.1 * len(DATA)
+
+
+def test_a_file_replaced_between_reads_is_not_mixed(client):
+    src = io.BytesIO(encrypt(client, DATA))
+    with client.decrypt(src) as reader:
+        reader.read(1)
+        src.getbuffer()[:] = encrypt(client, DATA[::-1])
+        with pytest.raises(keyberg.StreamCorruptError):
+            reader.read()
+
+
+def fail_in_a_block(client, file):
+    with client.encrypt(file, SEALED) as writer:
+        writer.write(DATA)
+        raise KeyError
+
+
+def fail_in_a_wrapper(client, file):
+    with client.encrypt(file, SEALED) as writer, io.TextIOWrapper(writer, "ascii") as text:
+        text.write("some")
+        raise KeyError
+
+
+def forget(client, file):
+    client.encrypt(file, SEALED).write(DATA)
+    raise KeyError
+
+
+@pytest.mark.parametrize("write", [fail_in_a_block, fail_in_a_wrapper, forget])
+def test_an_unfinished_file_does_not_decrypt(client, write):
+    file, threads = io.BytesIO(), set(threading.enumerate())
+    with pytest.raises(KeyError):
+        write(client, file)
+    gc.collect()
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(10)
+        assert not thread.is_alive()
+    with pytest.raises(keyberg.StreamCorruptError):
+        decrypt(client, io.BytesIO(file.getvalue()))
+
+
+def test_text_through_wrappers(client):
+    file = io.BytesIO()
+    with client.encrypt(file, SEALED) as writer, io.TextIOWrapper(writer, "utf-8") as text:
+        text.write("één\ntwee\n")
+    with client.decrypt(Pipe(file.getvalue())) as reader:
+        assert list(io.TextIOWrapper(reader, "utf-8")) == ["één\n", "twee\n"]
+
+
+def test_short_writes_lose_nothing(client):
+    class Short(io.BytesIO):
+        def write(self, data):
+            return super().write(data[:70_000])
+
+    file = Short()
+    with client.encrypt(file, SEALED) as writer:
+        writer.write(DATA)
+    assert decrypt(client, Pipe(file.getvalue())) == DATA
+
+
+def test_a_failing_destination_fails_every_close(client):
+    class Full:
+        def write(self, data):
+            raise OSError("disk full")
+
+    writer = client.encrypt(Full(), SEALED)
+    for step in lambda: writer.write(DATA), writer.close, writer.close:
+        with pytest.raises(OSError, match="disk full"):
+            step()
+
+
+@either_source
+def test_a_failing_source_raises_its_own_error(client, source):
+    class Broken(source):
+        def read(self, size):
+            raise OSError("bad disk")
+
+    with pytest.raises(OSError, match="bad disk"):
+        decrypt(client, Broken(encrypt(client, DATA)))
+
+
+def test_only_a_seekable_read_outlives_a_restart(client, daemon):
+    data = DATA * 8
+    sealed = encrypt(client, data)
+    ranges, stream = client.decrypt(io.BytesIO(sealed)), client.decrypt(Pipe(sealed))
+    writer = client.encrypt(io.BytesIO(), SEALED)
+    assert ranges.read(6 * MIB) + ranges.read(1) == stream.read(6 * MIB + 1)
+    daemon.kill()
+    daemon.start()
+    assert ranges.read() == data[6 * MIB + 1 :]
+    for broken in stream.read, writer.close:
+        with pytest.raises(keyberg.UnreachableError):
+            broken()
+
+
+def test_a_pipe_waits_for_the_daemon(client, daemon):
+    sealed = encrypt(client, DATA)
+    daemon.kill()
+    restart = threading.Timer(0.3, daemon.start)
+    restart.start()
+    assert decrypt(client, Pipe(sealed)) == DATA
+    restart.join()
+
+
+def test_a_closed_reader_leaves_its_source_alone(client):
+    src = Counted(encrypt(client, DATA * 8))
+    with client.decrypt(src) as reader:
+        reader.read(6 * MIB)
+        reader.read(1)
+    taken = src.taken
+    time.sleep(0.1)
+    assert src.taken == taken
+
+
+FLAT = """
+import resource, sys, time, keyberg
+
+def peak_mib():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak >> (20 if sys.platform == "darwin" else 10)
+
+client = keyberg.Client(sys.argv[1])
+client.list_keys()
+before = peak_mib()
+with open("big", "wb") as file, client.encrypt(file, keyberg.Sealed("default")) as writer:
+    for _ in range(256):
+        writer.write(bytes(1 << 20))
+for seekable in True, False:
+    with open("big", "rb") as file:
+        file.seekable = lambda: seekable
+        with client.decrypt(file) as reader:
+            while reader.read(1 << 20):
+                if reader.tell() == 100 << 20:
+                    time.sleep(0.5)
+print(peak_mib() - before)
+"""
+
+
+def test_memory_is_flat(daemon):
+    # Through a shell, because Linux starts a child's peak at that of its parent.
+    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", FLAT, daemon.address]
+    assert int(subprocess.check_output(command, cwd=daemon.folder, timeout=100)) < 64
