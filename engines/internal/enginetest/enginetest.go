@@ -1,0 +1,51 @@
+// Package enginetest has what the tests of real engines share: the daemon as a
+// process, and the docs' examples.
+package enginetest
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// Env returns a variable that the Makefile sets.
+func Env(t testing.TB, name string) string {
+	t.Helper()
+	value := os.Getenv(name)
+	if value == "" {
+		t.Fatalf("$%s is not set; run this test through make", name)
+	}
+	return value
+}
+
+// Output runs cmd, which must succeed, and returns what it printed, trimmed.
+func Output(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd.Path, err, stdout, &stderr)
+	}
+	return strings.TrimSpace(string(stdout))
+}
+
+// Example returns the first code block in a language that a Markdown page has
+// in the section with the given heading.
+func Example(t testing.TB, page, heading, language string) string {
+	t.Helper()
+	text, err := os.ReadFile(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(text), "\n## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	_, block, _ := strings.Cut(section, "\n```"+language+"\n")
+	block, _, found := strings.Cut(block, "\n```")
+	if !found {
+		t.Fatalf("%s has no %s block under %q", page, language, heading)
+	}
+	return block + "\n"
+}
