@@ -74,6 +74,12 @@
       <scope>test</scope>
     </dependency>
     <dependency>
+      <groupId>org.bouncycastle</groupId>
+      <artifactId>bcpkix-jdk18on</artifactId>
+      <version>1.87</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
       <groupId>org.junit.jupiter</groupId>
       <artifactId>junit-jupiter</artifactId>
       <version>6.1.3</version>
@@ -164,6 +170,7 @@
               <exclude>org.jspecify:jspecify</exclude>
             </excludes>
           </artifactSet>
+          <!-- This renames service files and Netty's system properties too. There is no native library. -->
           <relocations>
             <relocation>
               <pattern>com.google.</pattern>
@@ -200,6 +207,12 @@
                 <exclude>META-INF/services/reactor.*</exclude>
                 <exclude>META-INF/versions/**</exclude>
               </excludes>
+            </filter>
+            <filter>
+              <artifact>com.google.api.grpc:proto-google-common-protos</artifact>
+              <includes>
+                <include>com/google/rpc/*</include>
+              </includes>
             </filter>
           </filters>
           <transformers>

@@ -73,16 +73,12 @@ final class Exchange<Q, R> {
   }
 
   /**
-   * Returns the next response, or null as soon as there is room for a request, if the caller has
-   * one. A trailer is the last thing to ask for, so the end of the call is always a failure here.
+   * Returns the next response or, with {@code orRoom}, null as soon as there is room for a request.
+   * Nothing is asked for after a trailer, so the end of the call is always a failure here.
    */
   R next(boolean orRoom) throws IOException {
-    try {
-      await(orRoom);
-    } catch (StatusRuntimeException e) {
-      throw checked(caller.translate(e));
-    } catch (KeybergException e) {
-      throw checked(e);
+    if (!awaitChecked(orRoom)) {
+      throw mismatch();
     }
     R next = response.getAndSet(null);
     if (next != null) {
@@ -91,22 +87,39 @@ final class Exchange<Q, R> {
     return next;
   }
 
-  private void await(boolean orRoom) {
+  /** Follows a trailer: waits for the call to end, which must be with success and nothing more. */
+  void finish() throws IOException {
+    if (awaitChecked(false)) {
+      throw mismatch();
+    }
+  }
+
+  private boolean awaitChecked(boolean orRoom) throws IOException {
+    try {
+      return await(orRoom);
+    } catch (StatusRuntimeException e) {
+      throw checked(caller.translate(e));
+    } catch (KeybergException e) {
+      throw checked(e);
+    }
+  }
+
+  /** Returns true for a response or room, and false if the call has ended with success. */
+  private boolean await(boolean orRoom) {
     while (true) {
       events.drainPermits();
       // The end comes after the last response, so look at it first.
       StatusRuntimeException ended = end;
       if (response.get() != null || ended == null && orRoom && call.isReady()) {
-        return;
+        return true;
       }
-      if (ended != null) {
-        throw ended.getStatus().isOk()
-            ? Status.INTERNAL
-                .withDescription("the stream ended without a trailer")
-                .asRuntimeException()
-            : ended;
+      if (ended == null) {
+        awaitEvent();
+      } else if (ended.getStatus().isOk()) {
+        return false;
+      } else {
+        throw ended;
       }
-      awaitEvent();
     }
   }
 
@@ -119,20 +132,6 @@ final class Exchange<Q, R> {
     } catch (InterruptedException e) {
       cancel();
       throw KeybergException.interrupted();
-    }
-  }
-
-  /** Follows a trailer: waits for the call to end, which must be with success and nothing more. */
-  void finish() throws IOException {
-    try {
-      await(false);
-      throw mismatch();
-    } catch (StatusRuntimeException e) {
-      if (end == null || !end.getStatus().isOk()) {
-        throw checked(caller.translate(e));
-      }
-    } catch (KeybergException e) {
-      throw checked(e);
     }
   }
 
@@ -152,7 +151,7 @@ final class Exchange<Q, R> {
   static IOException mismatch() {
     return checked(
         new KeybergException(
-            KeybergException.INTERNAL, "the daemon's trailer does not match the stream"));
+            KeybergException.INTERNAL, "the daemon's answer has no matching trailer"));
   }
 
   /** Repeats a failure in a new exception, since try-with-resources cannot take one twice. */

@@ -1,6 +1,8 @@
 package io.keyberg;
 
+import com.google.common.collect.Lists;
 import com.google.protobuf.ByteString;
+import io.keyberg.v1.BatchUnwrapKeysRequest;
 import io.keyberg.v1.GenerateKeyRequest;
 import io.keyberg.v1.GenerateKeyResponse;
 import io.keyberg.v1.ListKeysRequest;
@@ -8,6 +10,7 @@ import io.keyberg.v1.ListKeysResponse;
 import io.keyberg.v1.RewrapKeyRequest;
 import io.keyberg.v1.UnwrapKeyRequest;
 import io.keyberg.v1.UnwrapKeyResponse;
+import io.keyberg.v1.UnwrapResult;
 import io.keyberg.v1.WrapKeyRequest;
 import io.keyberg.v1.WrapKeyResponse;
 import io.keyberg.v1.WrapMode;
@@ -17,6 +20,7 @@ import java.io.OutputStream;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Supplier;
 
 /**
  * Calls a keyberg daemon.
@@ -27,6 +31,9 @@ import java.util.Map;
  * bytes.
  */
 public final class KeybergClient {
+  /** So many of the largest requests still fit in one message. */
+  private static final int BATCH = 128;
+
   private final Caller caller;
   private final WrapMode mode;
 
@@ -70,13 +77,44 @@ public final class KeybergClient {
 
   /** Opens a wrapped key of either mode. */
   public DataKey unwrapKey(String keyId, byte[] wrapped, byte[] aad) {
-    UnwrapKeyRequest request =
-        UnwrapKeyRequest.newBuilder()
-            .setKeyId(Wire.keyId(keyId))
-            .setWrappedKey(ByteString.copyFrom(wrapped))
-            .setAad(Wire.optional(aad))
-            .build();
-    UnwrapKeyResponse response = caller.call(keys -> keys.unwrapKey(request));
+    UnwrapKeyRequest request = new WrappedKey(keyId, wrapped, aad).request();
+    return unwrapped(request, caller.call(keys -> keys.unwrapKey(request)));
+  }
+
+  /**
+   * Opens any number of wrapped keys in few calls. The results are in order, and each gives its key
+   * or throws its own {@link KeybergException}.
+   */
+  public List<Supplier<DataKey>> batchUnwrapKeys(List<WrappedKey> wrapped) {
+    List<Supplier<DataKey>> results = new ArrayList<>();
+    for (List<UnwrapKeyRequest> batch :
+        Lists.partition(wrapped.stream().map(WrappedKey::request).toList(), BATCH)) {
+      BatchUnwrapKeysRequest request =
+          BatchUnwrapKeysRequest.newBuilder().addAllRequests(batch).build();
+      List<UnwrapResult> answers =
+          caller.call(keys -> keys.batchUnwrapKeys(request)).getResultsList();
+      if (answers.size() != batch.size()) {
+        throw new KeybergException(
+            KeybergException.INTERNAL,
+            "the daemon answered " + answers.size() + " of " + batch.size() + " keys");
+      }
+      for (int i = 0; i < batch.size(); i++) {
+        results.add(result(batch.get(i), answers.get(i)));
+      }
+    }
+    return results;
+  }
+
+  private static Supplier<DataKey> result(UnwrapKeyRequest request, UnwrapResult answer) {
+    return () -> {
+      if (!answer.hasKey()) {
+        throw new KeybergException(answer.getError().getReason(), answer.getError().getMessage());
+      }
+      return unwrapped(request, answer.getKey());
+    };
+  }
+
+  private static DataKey unwrapped(UnwrapKeyRequest request, UnwrapKeyResponse response) {
     return new DataKey(response.getPlaintextKey(), request.getWrappedKey(), response.getTtl());
   }
 

@@ -96,8 +96,10 @@ final class Pem {
               default -> key.getAlgorithm();
             });
     signature.initSign(key);
+    signature.update(publicKey.getEncoded());
     byte[] signed = signature.sign();
     signature.initVerify(publicKey);
+    signature.update(publicKey.getEncoded());
     return signature.verify(signed);
   }
 

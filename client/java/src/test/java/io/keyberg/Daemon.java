@@ -1,0 +1,161 @@
+package io.keyberg;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.fail;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.UnixDomainSocketAddress;
+import java.nio.ByteBuffer;
+import java.nio.channels.SocketChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+
+/** A real daemon in a folder of its own, whose keyring has the keys "default" and "other". */
+public final class Daemon implements AutoCloseable {
+  private static final String BIN =
+      Path.of(System.getenv().getOrDefault("KEYBERG_BIN", "../../bin/keyberg"))
+          .toAbsolutePath()
+          .toString();
+
+  // Not under java.io.tmpdir, which on macOS is too long for a socket.
+  private final Path dir = Files.createTempDirectory(Path.of("/tmp"), "keyberg");
+  private String listeners = "";
+  private String config = "";
+  private String providers = "";
+  private Process process;
+
+  public Daemon() throws IOException, InterruptedException {
+    Files.createDirectory(file("keyberg"));
+    run("keyring", "create", "default", "--keyring", "keyring.json");
+    run("keyring", "create", "other", "--keyring", "keyring.json");
+  }
+
+  public Path file(String name) {
+    return dir.resolve(name);
+  }
+
+  /** Returns the socket, which is the default one where XDG_RUNTIME_DIR is this folder. */
+  public String address() {
+    return "unix://" + file("keyberg/keyberg.sock");
+  }
+
+  /** Adds a loopback listener with these fields, and returns its address. */
+  public String listen(String fields) throws IOException {
+    try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
+      String address = "127.0.0.1:" + free.getLocalPort();
+      listeners += ", {address: '" + address + "', " + fields + "}";
+      return address;
+    }
+  }
+
+  public Daemon provider(String yaml) {
+    providers += ", " + yaml;
+    return this;
+  }
+
+  public Daemon with(String yaml) {
+    config += yaml + "\n";
+    return this;
+  }
+
+  public Daemon start() throws IOException, InterruptedException {
+    Files.writeString(
+        file("keyberg.yaml"),
+        """
+        listen: [{address: '%s'}%s]
+        providers: {local: {type: keyring, path: keyring.json}%s}
+        audit: {path: audit.jsonl}
+        %s"""
+            .formatted(address(), listeners, providers, config));
+    process = command("serve", "--config", "keyberg.yaml").start();
+    while (!accepts()) {
+      if (!process.isAlive()) {
+        fail(Files.readString(file("serve.log")));
+      }
+      Thread.sleep(10);
+    }
+    return this;
+  }
+
+  private boolean accepts() {
+    try (SocketChannel channel =
+        SocketChannel.open(UnixDomainSocketAddress.of(file("keyberg/keyberg.sock")))) {
+      // The daemon speaks first, once it serves.
+      return channel.read(ByteBuffer.allocate(1)) > 0;
+    } catch (IOException e) {
+      return false;
+    }
+  }
+
+  /** Sends SIGKILL, and waits. */
+  public void kill() {
+    process.destroyForcibly().onExit().join();
+  }
+
+  public void signal(String name) throws IOException, InterruptedException {
+    assertEquals(
+        0, new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start().waitFor());
+  }
+
+  /** Returns settings that reach this daemon, with more names and values in turn. */
+  public Map<String, String> settings(String... more) {
+    Map<String, String> settings = new HashMap<>(Map.of("keyberg.address", address()));
+    for (int i = 0; i < more.length; i += 2) {
+      settings.put(more[i], more[i + 1]);
+    }
+    return settings;
+  }
+
+  public KeybergClient client(String... more) {
+    return new KeybergClient(settings(more));
+  }
+
+  /** Waits until the audit log has this text. */
+  public void awaitAudit(String text) throws IOException, InterruptedException {
+    for (int i = 0; !Files.readString(file("audit.jsonl")).contains(text); i++) {
+      if (i == 1000) {
+        fail(text + " is not in " + Files.readString(file("audit.jsonl")));
+      }
+      Thread.sleep(10);
+    }
+  }
+
+  /** Runs the command line in this folder, against this daemon. */
+  public void run(String... args) throws IOException, InterruptedException {
+    int status = command(args).start().waitFor();
+    assertEquals(0, status, Files.readString(file(args[0] + ".log")));
+  }
+
+  private ProcessBuilder command(String... args) {
+    List<String> command = new ArrayList<>(List.of(BIN));
+    command.addAll(List.of(args));
+    ProcessBuilder builder =
+        new ProcessBuilder(command)
+            .directory(dir.toFile())
+            .redirectErrorStream(true)
+            .redirectOutput(file(args[0] + ".log").toFile());
+    builder.environment().clear();
+    builder.environment().put("KEYBERG_ADDR", address());
+    return builder;
+  }
+
+  @Override
+  public void close() throws IOException {
+    if (process != null) {
+      kill();
+    }
+    try (Stream<Path> paths = Files.walk(dir)) {
+      for (Path path : paths.sorted(Comparator.reverseOrder()).toList()) {
+        Files.delete(path);
+      }
+    }
+  }
+}

@@ -1,0 +1,159 @@
+package io.keyberg;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.lang.reflect.Executable;
+import java.lang.reflect.Modifier;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.HexFormat;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.concurrent.TimeUnit;
+import java.util.logging.Level;
+import java.util.logging.Logger;
+import java.util.stream.Stream;
+import java.util.zip.ZipEntry;
+import java.util.zip.ZipFile;
+import org.junit.jupiter.api.Test;
+
+class JarIT extends DaemonCase {
+  private static final String KEY = "a key, in letters";
+
+  private static File home(Class<?> type) throws Exception {
+    return new File(type.getProtectionDomain().getCodeSource().getLocation().toURI());
+  }
+
+  private static List<String> entries() throws Exception {
+    try (ZipFile jar = new ZipFile(home(KeybergClient.class))) {
+      return jar.stream().filter(entry -> !entry.isDirectory()).map(ZipEntry::getName).toList();
+    }
+  }
+
+  @Test
+  void nothingIsUnrelocated() throws Exception {
+    assertThrows(ClassNotFoundException.class, () -> Class.forName("io.grpc.Channel"));
+    String allowed =
+        "io/keyberg/(shaded/.*|(iceberg/|parquet/)?[^/]*)\\.class"
+            + "|META-INF/(MANIFEST.MF|LICENSE|maven/.*|services/io\\.keyberg\\.shaded\\..*)";
+    assertEquals(List.of(), entries().stream().filter(name -> !name.matches(allowed)).toList());
+  }
+
+  @Test
+  void publicApiIsSmallAndNamesNoShadedType() throws Exception {
+    Set<String> found = new TreeSet<>();
+    for (String name : entries()) {
+      if (!name.endsWith(".class") || name.contains("/shaded/")) {
+        continue;
+      }
+      Class<?> type =
+          Class.forName(
+              name.replace(".class", "").replace('/', '.'), false, getClass().getClassLoader());
+      if (Modifier.isPublic(type.getModifiers())) {
+        found.add(type.getSimpleName());
+        Stream.<Object[]>of(type.getConstructors(), type.getMethods(), type.getFields())
+            .flatMap(Arrays::stream)
+            .map(member -> member instanceof Executable e ? e.toGenericString() : member.toString())
+            .forEach(signature -> assertFalse(signature.contains("shaded"), signature));
+      }
+    }
+    assertEquals(
+        Set.of(
+            "DataKey",
+            "EncryptingOutputStream",
+            "KeybergClient",
+            "KeybergException",
+            "KeybergKeyManagementClient",
+            "KeybergKmsClient",
+            "StreamForm",
+            "WrappedKey"),
+        found);
+  }
+
+  @Test
+  void streamsFarMoreThanItsMemory() throws Exception {
+    runAlone(Big.class, Map.of("KEYBERG_ADDR", daemon.start().address()));
+  }
+
+  @Test
+  void findsTheDefaultSocketAndLogsNoKey() throws Exception {
+    String log =
+        runAlone(
+            Verbose.class,
+            Map.of(
+                "XDG_RUNTIME_DIR", daemon.start().file("").toString(), "KEYBERG_SOURCE", "pod-7"));
+    daemon.awaitAudit("pod-7");
+    assertTrue(log.contains("io.keyberg.shaded.io.grpc"), log);
+    assertFalse(
+        log.contains(KEY) || log.contains(HexFormat.of().formatHex(KEY.getBytes(UTF_8))), log);
+  }
+
+  /**
+   * Runs a class in a small JVM with only the jar. It exits only if all our threads are daemons.
+   */
+  private String runAlone(Class<?> main, Map<String, String> env) throws Exception {
+    Path log = daemon.file("jvm.log");
+    ProcessBuilder builder =
+        new ProcessBuilder(
+                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                "-Xmx48m",
+                "-XX:MaxDirectMemorySize=48m",
+                "-cp",
+                home(KeybergClient.class) + File.pathSeparator + home(main),
+                main.getName(),
+                daemon.file("big").toString())
+            .redirectErrorStream(true)
+            .redirectOutput(log.toFile());
+    builder.environment().clear();
+    builder.environment().putAll(env);
+    Process process = builder.start();
+    try {
+      assertTrue(process.waitFor(90, TimeUnit.SECONDS), "the JVM did not exit");
+    } finally {
+      process.destroyForcibly();
+    }
+    assertEquals(0, process.exitValue(), Files.readString(log));
+    return Files.readString(log);
+  }
+
+  static final class Big {
+    public static void main(String[] args) throws IOException {
+      KeybergClient client = new KeybergClient(Map.of());
+      StreamForm form = StreamForm.sealed("default", null);
+      Path file = Path.of(args[0]);
+      try (OutputStream out = client.encrypt(Files.newOutputStream(file), form)) {
+        byte[] block = new byte[1 << 20];
+        for (int i = 0; i < 400; i++) {
+          out.write(block);
+        }
+      }
+      try (InputStream in = client.decrypt(Files.newInputStream(file), form)) {
+        if (in.transferTo(OutputStream.nullOutputStream()) != 400 << 20) {
+          throw new IOException("wrong length");
+        }
+      }
+    }
+  }
+
+  static final class Verbose {
+    public static void main(String[] args) {
+      Logger root = Logger.getLogger("");
+      root.setLevel(Level.ALL);
+      root.getHandlers()[0].setLevel(Level.ALL);
+      KeybergClient client = new KeybergClient(Map.of());
+      DataKey key = client.wrapKey("default", KEY.getBytes(UTF_8), null);
+      System.out.println(client.unwrapKey("default", key.wrapped(), null));
+    }
+  }
+}

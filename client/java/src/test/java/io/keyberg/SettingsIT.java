@@ -1,0 +1,81 @@
+package io.keyberg;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+
+import java.time.Duration;
+import java.util.Map;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+
+/** These tests only parse, and connect to nothing. */
+class SettingsIT {
+  private static Settings parse(Map<String, String> settings) {
+    return Settings.parse(settings, Map.of("HOME", "/home/a"));
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "keyberg.adress, x, keyberg.adress",
+    "keyberg.wait, 30, keyberg.wait",
+    "keyberg.wait, -1s, keyberg.wait",
+    "keyberg.timeout, 0s, keyberg.timeout",
+    "keyberg.mode, DIRECT, keyberg.mode",
+    "keyberg.address, host, host:port",
+    "keyberg.address, :7443, host:port",
+    "keyberg.address, host:99999, host:port",
+    "keyberg.address, https://host:7443, host:port",
+    "keyberg.address, unix:@abstract, host:port",
+  })
+  void refusesBadSettings(String name, String value, String says) {
+    DaemonCase.assertSays(
+        says, assertThrows(IllegalArgumentException.class, () -> parse(Map.of(name, value))));
+  }
+
+  @Test
+  void refusesACertificateWithoutItsKey() {
+    assertThrows(
+        IllegalArgumentException.class,
+        () -> parse(Map.of("keyberg.address", "hub:1", "keyberg.tls.cert-file", "a")));
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "unix:///a/s, false, false",
+    "unix:s, false, false",
+    "/a/s, false, false",
+    "localhost:1, false, true",
+    "127.0.0.2:1, false, true",
+    "[::1]:1, false, true",
+    "localhost.example:1, true, true",
+    "192.0.2.1:1, true, true",
+  })
+  void tlsFollowsTheAddress(String address, boolean alone, boolean withToken) {
+    assertEquals(alone, parse(Map.of("keyberg.address", address)).endpoint().usesTls());
+    assertEquals(
+        withToken,
+        parse(Map.of("keyberg.address", address, "keyberg.token-file", "t")).endpoint().usesTls());
+  }
+
+  @Test
+  void defaults() {
+    Settings settings = parse(Map.of("other.secret", "x", "keyberg.address", ""));
+    assertEquals(
+        "unix:///home/a/.local/state/keyberg/keyberg.sock",
+        settings.endpoint().address().toString());
+    assertEquals(Duration.ofSeconds(30), settings.maxWait());
+    assertEquals(Duration.ofSeconds(60), settings.timeout());
+    assertThrows(IllegalArgumentException.class, () -> Settings.parse(Map.of(), Map.of()));
+  }
+
+  @Test
+  void settingsWinOverTheEnvironment() {
+    Map<String, String> env = Map.of("KEYBERG_ADDR", "env:1", "KEYBERG_SOURCE", "env");
+    assertEquals("env:1", Settings.parse(Map.of(), env).endpoint().address().toString());
+    Settings settings =
+        Settings.parse(Map.of("keyberg.address", "set:1", "keyberg.source", "set"), env);
+    assertEquals("set:1", settings.endpoint().address().toString());
+    assertEquals("set", settings.source());
+  }
+}
