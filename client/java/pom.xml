@@ -158,7 +158,6 @@
         <artifactId>maven-shade-plugin</artifactId>
         <version>3.6.2</version>
         <configuration>
-          <dependencyReducedPomLocation>${project.build.directory}/reduced-pom.xml</dependencyReducedPomLocation>
           <artifactSet>
             <!-- Annotations, which nothing reads at run time. -->
             <excludes>
@@ -234,7 +233,6 @@
         <configuration>
           <!-- The tests see the shaded jar, and not what went into it. -->
           <classpathDependencyScopeExclude>runtime</classpathDependencyScopeExclude>
-          <workingDirectory>${project.basedir}</workingDirectory>
           <failIfNoTests>true</failIfNoTests>
           <systemPropertyVariables>
             <junit.jupiter.execution.timeout.default>2m</junit.jupiter.execution.timeout.default>
