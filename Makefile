@@ -11,15 +11,26 @@ ifneq ($(wildcard $(TOOLS)/vault/bin/vault),)
 export KEYBERG_TEST_VAULT ?= $(TOOLS)/vault/bin/vault
 endif
 
-.PHONY: build test check tools have-tools lint proto-check race cross generate bench
+PYTHON := $(TOOLS)/python/bin
+MVN := mvn --batch-mode --quiet
+export TOOLS
+export KEYBERG_BIN := $(CURDIR)/bin/keyberg
+export KEYBERG_JAR := $(CURDIR)/client/java/target/keyberg-client.jar
+export KEYBERG_PYTHON := $(PYTHON)/python
+
+.PHONY: build jar test check tools have-tools lint proto-check race cross generate bench
+.PHONY: test-python test-java test-spark test-flink
 
 build: ## Build bin/keyberg
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/keyberg/keyberg/internal/version.stamp=$(VERSION)' -o bin/ ./cmd/...
 
+jar: ## Build client/java/target/keyberg-client.jar
+	$(MVN) -f client/java package -DskipTests
+
 test: ## Run the tests; those whose server is not installed are skipped
 	go test ./...
 
-check: have-tools proto-check lint cross race ## Run all that a change must pass
+check: have-tools proto-check lint cross race test-python test-java test-spark test-flink ## Run all that a change must pass
 
 tools: ## Install the linters and test servers under TOOLS
 	scripts/tools install '$(TOOLS)'
@@ -28,24 +39,41 @@ have-tools:
 	@scripts/tools check '$(TOOLS)'
 
 lint:
-	go vet ./... && go mod tidy -diff && golangci-lint run
+	go vet -tags spark,realkms ./... && go mod tidy -diff && golangci-lint run --build-tags spark,realkms
 	cd bench && go vet ./... && go mod tidy -diff && golangci-lint run
+	cd client/python && $(PYTHON)/ruff check --config pyproject.toml . ../../examples
+	cd client/python && $(PYTHON)/ruff format --check --config pyproject.toml . ../../examples
+	cd client/python && $(PYTHON)/mypy
 
 proto-check:
 	buf lint && buf format --diff --exit-code
 	@out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && buf generate -o "$$out" && \
 		diff -r -x '*.proto' "$$out/proto" proto || { echo 'the generated code is stale; run: make generate' >&2; exit 1; }
+	$(PYTHON)/python client/python/scripts/generate.py --check
 	$(if $(LAST_RELEASE),buf breaking --against '.git#ref=$(LAST_RELEASE)')
 
 race:
 	KEYBERG_TEST_SERVERS=1 go test -race -timeout 20m ./...
 
+test-python: build
+	cd client/python && $(PYTHON)/pytest -q
+
+# This lints the Java too.
+test-java: build
+	$(MVN) -f client/java verify
+
+test-spark: build jar ## Run real Spark; SPARK=3.5 and ICEBERG=1.11.0 choose older versions
+	KEYBERG_TEST_SERVERS=1 go test -tags spark -count=1 -timeout 20m ./engines/spark
+
+test-flink: build jar
+	$(MVN) -f engines/flink verify
+
 cross:
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
 
-generate: ## Generate the Go code from proto/
-	buf format --write && buf generate
+generate: ## Generate the Go and Python code from proto/
+	buf format --write && buf generate && $(PYTHON)/python client/python/scripts/generate.py
 
 bench: build ## Measure the daemon beside its peers
 	cd bench && go run . -keyberg ../bin/keyberg $(BENCH)
