@@ -36,6 +36,8 @@ var (
 	ErrProviderUnavailable error = fault.ProviderUnavailable
 	// ErrGateUnavailable means that the daemon cannot decide or cannot audit.
 	ErrGateUnavailable error = fault.GateUnavailable
+	// ErrFileFailed means that the daemon cannot read or write a shared file.
+	ErrFileFailed error = fault.FileFailed
 	// ErrQueueFull means that the daemon has no room for the request now.
 	ErrQueueFull error = fault.QueueFull
 )

@@ -27,7 +27,7 @@ func explain(err error) (code codes.Code, reason fault.Reason, message string) {
 		code = codes.DataLoss
 	case fault.KeyNotFound:
 		code = codes.NotFound
-	case fault.KeyDisabled:
+	case fault.KeyDisabled, fault.FileFailed:
 		code = codes.FailedPrecondition
 	case fault.Unauthenticated:
 		code = codes.Unauthenticated

@@ -30,9 +30,9 @@ func actionOf(method string) policy.Action {
 		return policy.Rewrap
 	case pb.KeyService_ListKeys_FullMethodName:
 		return policy.List
-	case pb.StreamService_Encrypt_FullMethodName:
+	case pb.StreamService_Encrypt_FullMethodName, pb.StreamService_EncryptFile_FullMethodName:
 		return policy.Encrypt
-	case pb.StreamService_Decrypt_FullMethodName:
+	case pb.StreamService_Decrypt_FullMethodName, pb.StreamService_DecryptFile_FullMethodName:
 		return policy.Decrypt
 	case pb.AdminService_Status_FullMethodName, pb.AdminService_Purge_FullMethodName:
 		return policy.Admin

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/policy"
@@ -61,7 +62,7 @@ func (h streamHandlers) Decrypt(ss pb.StreamService_DecryptServer) error {
 	return transportError(ss.Send(&pb.DecryptResponse{Part: &pb.DecryptResponse_Trailer{Trailer: trailer(totals)}}))
 }
 
-// A header is what the headers of both calls share.
+// A header is what the headers of all stream calls share.
 type header interface {
 	GetSealed() *pb.Sealed
 	GetRaw() *pb.Raw
@@ -72,13 +73,18 @@ func readHeader(ss grpc.ServerStream, first wire.Message, headerOf func() header
 	if err := ss.RecvMsg(first); err != nil && !errors.Is(err, io.EOF) {
 		return stream.Request{}, transportError(err)
 	}
-	if err := checkKnown(first.ProtoReflect()); err != nil {
+	return streamRequest(first, headerOf())
+}
+
+// streamRequest checks a message, and translates the header in it.
+func streamRequest(message proto.Message, h header) (stream.Request, error) {
+	if err := checkKnown(message.ProtoReflect()); err != nil {
 		return stream.Request{}, err
 	}
-	if sealed := headerOf().GetSealed(); sealed != nil {
+	if sealed := h.GetSealed(); sealed != nil {
 		return stream.Request{KeyID: sealed.GetKeyId(), AAD: sealed.GetAad()}, nil
 	}
-	if raw := headerOf().GetRaw(); raw != nil {
+	if raw := h.GetRaw(); raw != nil {
 		return stream.Request{Raw: true, Key: secret.New(raw.GetKey()), AAD: raw.GetAadPrefix(), CiphertextLength: raw.GetCiphertextLength()}, nil
 	}
 	return stream.Request{}, fault.InvalidRequest.Errorf("the first message must hold a header that chooses sealed or raw")

@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -27,6 +28,7 @@ type Options struct {
 // A File is a file in the making. Its errors name the path given to [Create].
 type File struct {
 	file    *os.File
+	in      place
 	path    string // as the user wrote it
 	target  string // where the file will appear
 	temp    string // the file's name until then, if it has one
@@ -35,7 +37,7 @@ type File struct {
 
 // Create starts a file that will appear at path.
 func Create(path string, opts Options) (*File, error) {
-	f := &File{path: path, target: path, replace: opts.Replace}
+	f := &File{in: anywhere{}, path: path, target: path, replace: opts.Replace}
 	var err error
 	if opts.Replace {
 		f.target, err = Resolve(path)
@@ -51,12 +53,33 @@ func Create(path string, opts Options) (*File, error) {
 	return f, nil
 }
 
+// CreateIn is [Create] for a name in folder, which must stay open as long as
+// the File. It never follows a link, and touches nothing outside that folder.
+func CreateIn(folder *os.Root, name string, opts Options) (*File, error) {
+	f := &File{in: folder, path: filepath.Join(folder.Name(), name), target: name, replace: opts.Replace}
+	info, err := folder.Lstat(name)
+	switch {
+	case name != filepath.Base(name) || !filepath.IsLocal(name):
+		err = fs.ErrInvalid
+	case err == nil && !opts.Replace:
+		err = fs.ErrExist
+	case err == nil && !info.Mode().IsRegular():
+		err = errors.New("not a regular file")
+	case err == nil || errors.Is(err, fs.ErrNotExist):
+		err = f.open(opts.Perm)
+	}
+	if err != nil {
+		return nil, pathError("create", f.path, err)
+	}
+	return f, nil
+}
+
 func (f *File) open(perm fs.FileMode) (err error) {
-	if f.file, err = openUnnamed(folderOf(f.target), perm); err == nil {
+	if f.file, err = openUnnamed(f.in, folderOf(f.target), perm); err == nil {
 		return nil
 	}
 	f.temp = tempName(f.target)
-	f.file, err = os.OpenFile(f.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	f.file, err = f.in.OpenFile(f.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	return err
 }
 
@@ -64,6 +87,24 @@ func (f *File) open(perm fs.FileMode) (err error) {
 func (f *File) Write(p []byte) (int, error) {
 	n, err := f.file.Write(p)
 	return n, pathError("write", f.path, err)
+}
+
+// WriteAt implements [io.WriterAt].
+func (f *File) WriteAt(p []byte, offset int64) (int, error) {
+	n, err := f.file.WriteAt(p, offset)
+	return n, pathError("write", f.path, err)
+}
+
+// Grant sets the file's mode whatever the umask, and if the process may give
+// files away, makes uid its owner.
+func (f *File) Grant(uid int, mode fs.FileMode) error {
+	if err := f.file.Chmod(mode); err != nil {
+		return pathError("set the mode of", f.path, err)
+	}
+	if err := f.file.Chown(uid, -1); !errors.Is(err, fs.ErrPermission) {
+		return pathError("set the owner of", f.path, err)
+	}
+	return nil
 }
 
 // ReadFrom implements [io.ReaderFrom]. The kernel copies from a file if it can.
@@ -90,39 +131,39 @@ func (f *File) CommitIf(check func() error) error {
 	if err := f.publish(); err != nil {
 		return pathError("create", f.path, err)
 	}
-	return pathError("sync the folder of", f.path, syncFolder(folderOf(f.target)))
+	return pathError("sync the folder of", f.path, syncFolder(f.in, folderOf(f.target)))
 }
 
 func (f *File) publish() error {
 	if f.temp == "" {
 		if !f.replace {
-			return linkUnnamed(f.file, f.target)
+			return linkUnnamed(f.in, f.file, f.target)
 		}
 		// Only a rename can replace a file, and it needs a name to start from.
 		f.temp = tempName(f.target)
-		if err := linkUnnamed(f.file, f.temp); err != nil {
+		if err := linkUnnamed(f.in, f.file, f.temp); err != nil {
 			return err
 		}
 	}
 	if f.replace {
-		return os.Rename(f.temp, f.target)
+		return f.in.Rename(f.temp, f.target)
 	}
-	if err := os.Link(f.temp, f.target); err == nil || errors.Is(err, fs.ErrExist) {
+	if err := f.in.Link(f.temp, f.target); err == nil || errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return claimAndRename(f.temp, f.target)
+	return claimAndRename(f.in, f.temp, f.target)
 }
 
 // claimAndRename is for file systems without links. An empty file holds the
 // name for a moment, so that the rename replaces nobody else's.
-func claimAndRename(temp, target string) error {
-	claim, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func claimAndRename(in place, temp, target string) error {
+	claim, err := in.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	_ = claim.Close()
-	if err := os.Rename(temp, target); err != nil {
-		_ = os.Remove(target)
+	if err := in.Rename(temp, target); err != nil {
+		_ = in.Remove(target)
 		return err
 	}
 	return nil
@@ -132,7 +173,7 @@ func claimAndRename(temp, target string) error {
 func (f *File) Discard() {
 	_ = f.file.Close()
 	if f.temp != "" {
-		_ = os.Remove(f.temp)
+		_ = f.in.Remove(f.temp)
 	}
 }
 

@@ -33,7 +33,7 @@ func start(t *testing.T, path string, replace bool) *File {
 // startNamed is start as it goes on a system without unnamed files.
 func startNamed(t *testing.T, path string, replace bool) *File {
 	t.Helper()
-	f := &File{path: path, target: path, temp: tempName(path), replace: replace}
+	f := &File{in: anywhere{}, path: path, target: path, temp: tempName(path), replace: replace}
 	must(t, os.WriteFile(f.temp, []byte("new"), 0o600))
 	var err error
 	f.file, err = os.OpenFile(f.temp, os.O_WRONLY, 0)
@@ -163,7 +163,7 @@ func TestUmaskApplies(t *testing.T) {
 
 func TestDataHasNoNameBeforeCommit(t *testing.T) {
 	dir := t.TempDir()
-	probe, err := openUnnamed(dir, 0o600)
+	probe, err := openUnnamed(anywhere{}, dir, 0o600)
 	if err != nil {
 		t.Skipf("no unnamed files here on %s: %v", runtime.GOOS, err)
 	}
@@ -176,11 +176,11 @@ func TestClaimAndRename(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.WriteFile("a", []byte("first"), 0o600))
 	must(t, os.WriteFile("b", []byte("second"), 0o600))
-	must(t, claimAndRename("a", "out"))
-	if err := claimAndRename("b", "out"); !errors.Is(err, fs.ErrExist) {
+	must(t, claimAndRename(anywhere{}, "a", "out"))
+	if err := claimAndRename(anywhere{}, "b", "out"); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("got %v, want ErrExist", err)
 	}
-	if claimAndRename("missing", "other") == nil {
+	if claimAndRename(anywhere{}, "missing", "other") == nil {
 		t.Error("a missing file was renamed")
 	}
 	wantFolder(t, ".", "b=second", "out=first")

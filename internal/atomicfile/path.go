@@ -9,6 +9,23 @@ import (
 	"syscall"
 )
 
+// A place is where paths are looked up: an [os.Root], or anywhere.
+type place interface {
+	OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error)
+	Rename(from, to string) error
+	Link(from, to string) error
+	Remove(name string) error
+}
+
+type anywhere struct{}
+
+func (anywhere) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
+	return os.OpenFile(name, flag, perm)
+}
+func (anywhere) Rename(from, to string) error { return os.Rename(from, to) }
+func (anywhere) Link(from, to string) error   { return os.Link(from, to) }
+func (anywhere) Remove(name string) error     { return os.Remove(name) }
+
 // Resolve returns the path that replacing path would write: the regular file
 // that it leads to, or path itself if nothing is there.
 //
@@ -56,7 +73,7 @@ func MakeFolder(path string, perm fs.FileMode) error {
 	if err := os.Mkdir(folder, perm); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncFolder(folderOf(folder))
+	return syncFolder(anywhere{}, folderOf(folder))
 }
 
 // folderOf ends in a slash. Unlike filepath.Dir it keeps "..", which after a
@@ -70,8 +87,8 @@ func folderOf(path string) string {
 
 // syncFolder passes over a folder that may not be read, and a file system that
 // cannot sync one: nothing more can be done for those.
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
+func syncFolder(in place, path string) error {
+	folder, err := in.OpenFile(path, os.O_RDONLY, 0)
 	if err == nil {
 		defer folder.Close()
 		err = folder.Sync()

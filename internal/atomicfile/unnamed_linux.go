@@ -3,6 +3,7 @@ package atomicfile
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -10,8 +11,8 @@ import (
 
 // openUnnamed opens a file in folder that vanishes with the process, unless
 // linkUnnamed names it first. Not every file system can.
-func openUnnamed(folder string, perm fs.FileMode) (*os.File, error) {
-	file, err := os.OpenFile(folder, os.O_WRONLY|unix.O_TMPFILE, perm)
+func openUnnamed(in place, folder string, perm fs.FileMode) (*os.File, error) {
+	file, err := in.OpenFile(folder, os.O_WRONLY|unix.O_TMPFILE, perm)
 	if err != nil {
 		return nil, err
 	}
@@ -24,8 +25,14 @@ func openUnnamed(folder string, perm fs.FileMode) (*os.File, error) {
 }
 
 // linkUnnamed names a file from openUnnamed. It never replaces another.
-func linkUnnamed(file *os.File, name string) error {
-	return unix.Linkat(unix.AT_FDCWD, procPath(file), unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
+func linkUnnamed(in place, file *os.File, name string) error {
+	folder, err := in.OpenFile(folderOf(name), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	_, base := filepath.Split(name)
+	return unix.Linkat(unix.AT_FDCWD, procPath(file), int(folder.Fd()), base, unix.AT_SYMLINK_FOLLOW)
 }
 
 func procPath(file *os.File) string {

@@ -10,6 +10,6 @@ import (
 
 // Only Linux has files without a name.
 
-func openUnnamed(string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
+func openUnnamed(place, string, fs.FileMode) (*os.File, error) { return nil, errors.ErrUnsupported }
 
-func linkUnnamed(*os.File, string) error { return errors.ErrUnsupported }
+func linkUnnamed(place, *os.File, string) error { return errors.ErrUnsupported }

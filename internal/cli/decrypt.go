@@ -76,6 +76,9 @@ func (f *decryptFlags) decrypt(ctx context.Context, con console, c *client.Clien
 	if err != nil {
 		return err
 	}
+	if f.shared {
+		return f.inDaemon(ctx, con, c.DecryptFile, form, path, size)
+	}
 	return f.output.write(ctx, con, 0o600, size, func(ctx context.Context, dst io.Writer) error {
 		plaintext, err := f.open(ctx, c, in, form)
 		if err != nil {

@@ -53,6 +53,9 @@ func (f *encryptFlags) encrypt(ctx context.Context, con console, c *client.Clien
 	if err := f.checkOutput(con, in); err != nil {
 		return err
 	}
+	if f.shared {
+		return f.inDaemon(ctx, con, c.EncryptFile, form, path, in.size())
+	}
 	return f.output.write(ctx, con, 0o666, in.size(), func(ctx context.Context, dst io.Writer) error {
 		w, err := c.Encrypt(ctx, dst, form)
 		if err != nil {

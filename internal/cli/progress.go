@@ -21,18 +21,23 @@ const (
 func withProgress(terminal io.Writer, size int64, produce producer) producer {
 	return func(ctx context.Context, dst io.Writer) error {
 		counter := &countingWriter{dst: dst}
-		done := make(chan error)
-		go func() { done <- produce(ctx, counter) }()
+		return showProgress(terminal, size, &counter.written, func() error { return produce(ctx, counter) })
+	}
+}
 
-		bar := newBar(terminal, size)
-		for pause := progressDelay; ; pause = progressInterval {
-			select {
-			case <-time.After(pause):
-				_ = bar.Set64(counter.written.Load()) // the size is only an estimate
-			case err := <-done:
-				_ = bar.Clear()
-				return err
-			}
+// showProgress runs work, and meanwhile draws how far count has come.
+func showProgress(terminal io.Writer, size int64, count *atomic.Int64, work func() error) error {
+	done := make(chan error)
+	go func() { done <- work() }()
+
+	bar := newBar(terminal, size)
+	for pause := progressDelay; ; pause = progressInterval {
+		select {
+		case <-time.After(pause):
+			_ = bar.Set64(count.Load()) // the size is only an estimate
+		case err := <-done:
+			_ = bar.Clear()
+			return err
 		}
 	}
 }

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +17,7 @@ type streamFlags struct {
 	keyFile string // set for the raw form
 	aad     []byte
 	output  output
+	shared  bool
 }
 
 // bind makes cmd such a command.
@@ -25,7 +28,11 @@ func (f *streamFlags) bind(cmd *cobra.Command, run call) {
 	f.output.path = standardStream
 	cmd.Flags().FuncP("output", "o", "the `FILE` to write, which appears whole or not at all (default: standard output)", into(&f.output.path, parseOutput))
 	cmd.Flags().BoolVar(&f.output.force, "force", false, "let -o replace a file")
+	cmd.Flags().BoolVar(&f.shared, "shared", false, "have the daemon itself read IN and write OUT, both in folders that it shares; faster")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if f.shared && (argOr(args, standardStream) == standardStream || f.output.path == standardStream || cmd.Flags().Changed("range")) {
+			return errors.New("--shared works from one whole file to another; name IN and -o OUT, and no --range")
+		}
 		if len(args) > 1 {
 			return errors.New("there is more than one input; name the output with -o")
 		}
@@ -47,6 +54,24 @@ func (f *streamFlags) checkOutput(con console, in *input) error {
 		return errors.New("the output is the same file as --key-file; write to another file")
 	}
 	return nil
+}
+
+// inDaemon has the daemon convert the file at path, which has size bytes.
+func (f *streamFlags) inDaemon(ctx context.Context, con console, convert func(context.Context, client.FileRequest) (int64, error), form client.Form, path string, size int64) error {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	var done atomic.Int64
+	work := func() error {
+		_, err := convert(ctx, client.FileRequest{
+			Source: path, Destination: f.output.path, Form: form, Replace: f.output.force,
+			Progress: func(n, _ int64) { done.Store(n) },
+		})
+		return err
+	}
+	if isTerminal(con.stderr) {
+		return showProgress(con.stderr, size, &done, work)
+	}
+	return work()
 }
 
 // form returns the form that the flags choose. Only a raw stream has a use for

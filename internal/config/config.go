@@ -32,6 +32,8 @@ type Config struct {
 	Keys    []Route `yaml:"keys"`
 	Cache   Cache   `yaml:"cache"`
 	Streams Streams `yaml:"streams"`
+	// SharedFolders are where the daemon reads and writes files for its callers.
+	SharedFolders []SharedFolder `yaml:"shared_folders"`
 	// JWT holds the issuers of bearer tokens, by the name that their callers get.
 	JWT map[string]JWT `yaml:"jwt"`
 	// AccessKeys holds the secrets of those who sign as for AWS, by access key id.
@@ -86,10 +88,10 @@ func (f File) Parse() (*Config, error) {
 		return nil, err
 	}
 	c := New()
+	c.File = f
 	if err := decode(f.Text.Reveal(), dir, c); err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
-	c.File = f
 	return c, nil
 }
 

@@ -108,5 +108,5 @@ func (c *Config) checkCallers() error {
 			return at(setting, fmt.Errorf("%s would let every caller do everything; add a policy", l.Address))
 		}
 	}
-	return cmp.Or(c.checkIssuers(), c.checkAccessKeys())
+	return cmp.Or(c.checkIssuers(), c.checkAccessKeys(), c.checkFolders())
 }

@@ -23,7 +23,7 @@ type FileMode uint32
 func (m *FileMode) UnmarshalText(text []byte) error {
 	mode, err := strconv.ParseUint(strings.TrimPrefix(string(text), "0o"), 8, 9)
 	if err != nil || mode&0o222 == 0 {
-		return fmt.Errorf("%q is no mode that lets anyone connect; write it in octal, such as 0660", text)
+		return fmt.Errorf("%q is no mode that lets anyone write; write it in octal, such as 0660", text)
 	}
 	*m = FileMode(mode)
 	return nil

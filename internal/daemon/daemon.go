@@ -146,6 +146,7 @@ func (d *Daemon) apply(cfg *config.Config) error {
 		Keys:      router,
 		Cache:     d.cache,
 		Budget:    d.budget,
+		Folders:   cfg.Folders(),
 		Providers: describe(backends),
 		Started:   d.started,
 	})

@@ -29,6 +29,7 @@ const (
 	ProviderUnavailable Reason = "PROVIDER_UNAVAILABLE"
 	GateUnavailable     Reason = "GATE_UNAVAILABLE"
 	QueueFull           Reason = "QUEUE_FULL"
+	FileFailed          Reason = "FILE_FAILED"
 	Canceled            Reason = "CANCELED"
 	Internal            Reason = "INTERNAL"
 )

@@ -42,6 +42,8 @@ type Access struct {
 	Keyless bool
 	// NewKeyID is where a rewrap leads. Empty means KeyID.
 	NewKeyID string
+	// From and To are the files that the daemon itself is to read and write.
+	From, To string
 }
 
 // Facts are what the audit log says of a request beyond who asked for what.
@@ -156,6 +158,8 @@ func (g *Gate) Record(who Identity, access Access, facts Facts, outcome error) e
 		Operation:      facts.Operation,
 		KeyID:          clip(access.KeyID),
 		NewKeyID:       clip(access.NewKeyID),
+		From:           clip(access.From),
+		To:             clip(access.To),
 		Fingerprint:    audit.Fingerprint(facts.Wrapped),
 		NewFingerprint: audit.Fingerprint(facts.NewWrapped),
 		Count:          len(facts.Batch),

@@ -16,6 +16,7 @@ import (
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/shared"
 	"github.com/keyberg/keyberg/internal/stream"
 )
 
@@ -26,6 +27,7 @@ type Service struct {
 	Keys      *keys.Router
 	Cache     *cache.Cache
 	Budget    *stream.Budget
+	Folders   shared.Folders
 	Providers []Provider
 	Started   time.Time
 	// ConfigError says why the config file is not wholly in force, if it is not.

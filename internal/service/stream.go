@@ -18,9 +18,6 @@ func (s *Service) Encrypt(ctx context.Context, who gate.Identity, req stream.Req
 		return stream.Totals{}, s.streamFailed(who, access, nil, err)
 	}
 	return s.streamCall(ctx, who, access, nil,
-		func() (keys.Key, error) {
-			return s.Keys.Generate(ctx, from(who, keys.Request{KeyID: req.KeyID, Mode: keys.Envelope}), sealed.DataKeySize)
-		},
 		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 			return job.Run(ctx, lease, key.Plaintext, key.Wrapped)
 		})
@@ -46,9 +43,6 @@ func (s *Service) OpenDecrypt(ctx context.Context, who gate.Identity, req stream
 func (s *Service) Decrypt(ctx context.Context, who gate.Identity, job *stream.Decryption) (stream.Totals, error) {
 	access := gate.Access{Action: policy.Decrypt, KeyID: job.Head.KeyID, Keyless: job.Raw()}
 	return s.streamCall(ctx, who, access, job.Head.Envelope,
-		func() (keys.Key, error) {
-			return s.Keys.Unwrap(ctx, from(who, keys.Request{KeyID: job.Head.KeyID}), job.Head.Envelope)
-		},
 		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 			return job.Run(ctx, lease, key.Plaintext)
 		})
@@ -57,14 +51,17 @@ func (s *Service) Decrypt(ctx context.Context, who gate.Identity, job *stream.De
 // streamCall authorizes and admits a stream, gets its key unless it is raw, and
 // audits all that before run sends a byte.
 func (s *Service) streamCall(ctx context.Context, who gate.Identity, access gate.Access, wrapped []byte,
-	getKey func() (keys.Key, error), run func(*stream.Lease, keys.Key) (stream.Totals, error),
+	run func(*stream.Lease, keys.Key) (stream.Totals, error),
 ) (stream.Totals, error) {
 	var lease *stream.Lease
 	key, err := s.keyCall(ctx, who, access, wrapped, func() (_ keys.Key, err error) {
 		if lease, err = s.Budget.Admit(ctx); err != nil || access.Keyless {
 			return keys.Key{}, err
 		}
-		return getKey()
+		if access.Action == policy.Decrypt {
+			return s.Keys.Unwrap(ctx, from(who, keys.Request{KeyID: access.KeyID}), wrapped)
+		}
+		return s.Keys.Generate(ctx, from(who, keys.Request{KeyID: access.KeyID, Mode: keys.Envelope}), sealed.DataKeySize)
 	})
 	if lease != nil {
 		defer lease.Close(ctx)

@@ -120,6 +120,22 @@ func (l *Lease) block(ctx context.Context, conn Conn) (*Block, error) {
 	return block, nil
 }
 
+// crew returns a buffer for each of up to n workers: the stream's own, and as
+// many more as the budget can spare. They are charged until the lease closes.
+func (l *Lease) crew(n int64) (blocks []*Block, free func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(blocks) == 0 || int64(len(blocks)) < n && l.borrow(ags1.StoredBlockSize) {
+		block, _ := l.budget.blocks.Get().(*Block)
+		blocks = append(blocks, block)
+	}
+	return blocks, func() {
+		for _, block := range blocks {
+			l.budget.blocks.Put(block)
+		}
+	}
+}
+
 func (l *Lease) take() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -38,7 +38,7 @@ func NewDecryption(req Request, conn Conn) (*Decryption, error) {
 		return nil, err
 	}
 	if req.Raw || req.Range != nil {
-		if err := d.plan(); err != nil {
+		if err := d.plan(req.storedSize()); err != nil {
 			return nil, err
 		}
 	}
@@ -115,8 +115,8 @@ func (d *Decryption) headInput() (io.Reader, error) {
 }
 
 // plan works out which blocks to open in a file of stated size.
-func (d *Decryption) plan() error {
-	layout, err := ags1.LayoutOf(d.req.storedSize() - d.headSize)
+func (d *Decryption) plan(stored int64) error {
+	layout, err := ags1.LayoutOf(stored - d.headSize)
 	if err != nil {
 		return err
 	}
@@ -200,14 +200,18 @@ func (d *Decryption) read(index int64, buf []byte) (stored []byte, last bool, er
 	case d.req.Range != nil:
 		return stored, true, nil
 	}
-	return stored, true, d.expectEnd(index)
+	return stored, true, d.expectEnd()
 }
 
-func (d *Decryption) expectEnd(last int64) error {
+func (d *Decryption) expectEnd() error {
 	extra, err := fill(d.conn, make([]byte, 1))
 	if len(extra) > 0 {
-		return fault.StreamCorrupt.Errorf("the stream goes on after block %d, past its trusted length of %d bytes: it was extended, or the length is wrong",
-			last, d.layout.Stored)
+		return extended(*d.layout)
 	}
 	return err
+}
+
+func extended(layout ags1.Layout) error {
+	return fault.StreamCorrupt.Errorf("the stream goes on after block %d, past its trusted length of %d bytes: it was extended, or the length is wrong",
+		layout.Blocks-1, layout.Stored)
 }

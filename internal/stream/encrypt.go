@@ -50,11 +50,15 @@ func (e *Encryption) sendHead(ctx context.Context, lease *Lease, envelope []byte
 	if err != nil {
 		return err
 	}
-	head := block.buf[:0]
-	if !e.req.Raw {
-		head = sealed.Head{KeyID: e.req.KeyID, Envelope: envelope}.Append(head)
+	return e.send(block, e.req.appendHead(block.buf[:0], envelope))
+}
+
+// appendHead appends all that comes before the first block.
+func (r Request) appendHead(b, envelope []byte) []byte {
+	if !r.Raw {
+		b = sealed.Head{KeyID: r.KeyID, Envelope: envelope}.Append(b)
 	}
-	return e.send(block, append(head, ags1.Header...))
+	return append(b, ags1.Header...)
 }
 
 // next encrypts one block, and reports whether another may follow.

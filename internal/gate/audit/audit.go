@@ -35,6 +35,8 @@ type Line struct {
 	Operation string    `json:"operation,omitempty"`
 	KeyID     string    `json:"key_id,omitempty"`
 	NewKeyID  string    `json:"new_key_id,omitempty"`
+	From      string    `json:"from,omitempty"`
+	To        string    `json:"to,omitempty"`
 	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
 	Fingerprint    string   `json:"fingerprint,omitempty"`
 	NewFingerprint string   `json:"new_fingerprint,omitempty"`

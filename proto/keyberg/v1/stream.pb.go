@@ -843,6 +843,468 @@ func (x *Trailer) GetTotalPlaintextLength() int64 {
 	return 0
 }
 
+type EncryptFileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Form:
+	//
+	//	*EncryptFileRequest_Sealed
+	//	*EncryptFileRequest_Raw
+	Form          isEncryptFileRequest_Form `protobuf_oneof:"form"`
+	Files         *Files                    `protobuf:"bytes,3,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EncryptFileRequest) Reset() {
+	*x = EncryptFileRequest{}
+	mi := &file_keyberg_v1_stream_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EncryptFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EncryptFileRequest) ProtoMessage() {}
+
+func (x *EncryptFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_stream_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EncryptFileRequest.ProtoReflect.Descriptor instead.
+func (*EncryptFileRequest) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_stream_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *EncryptFileRequest) GetForm() isEncryptFileRequest_Form {
+	if x != nil {
+		return x.Form
+	}
+	return nil
+}
+
+func (x *EncryptFileRequest) GetSealed() *Sealed {
+	if x != nil {
+		if x, ok := x.Form.(*EncryptFileRequest_Sealed); ok {
+			return x.Sealed
+		}
+	}
+	return nil
+}
+
+func (x *EncryptFileRequest) GetRaw() *Raw {
+	if x != nil {
+		if x, ok := x.Form.(*EncryptFileRequest_Raw); ok {
+			return x.Raw
+		}
+	}
+	return nil
+}
+
+func (x *EncryptFileRequest) GetFiles() *Files {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type isEncryptFileRequest_Form interface {
+	isEncryptFileRequest_Form()
+}
+
+type EncryptFileRequest_Sealed struct {
+	Sealed *Sealed `protobuf:"bytes,1,opt,name=sealed,proto3,oneof"`
+}
+
+type EncryptFileRequest_Raw struct {
+	Raw *Raw `protobuf:"bytes,2,opt,name=raw,proto3,oneof"`
+}
+
+func (*EncryptFileRequest_Sealed) isEncryptFileRequest_Form() {}
+
+func (*EncryptFileRequest_Raw) isEncryptFileRequest_Form() {}
+
+type DecryptFileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Form:
+	//
+	//	*DecryptFileRequest_Sealed
+	//	*DecryptFileRequest_Raw
+	Form          isDecryptFileRequest_Form `protobuf_oneof:"form"`
+	Files         *Files                    `protobuf:"bytes,3,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecryptFileRequest) Reset() {
+	*x = DecryptFileRequest{}
+	mi := &file_keyberg_v1_stream_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecryptFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecryptFileRequest) ProtoMessage() {}
+
+func (x *DecryptFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_stream_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecryptFileRequest.ProtoReflect.Descriptor instead.
+func (*DecryptFileRequest) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_stream_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *DecryptFileRequest) GetForm() isDecryptFileRequest_Form {
+	if x != nil {
+		return x.Form
+	}
+	return nil
+}
+
+func (x *DecryptFileRequest) GetSealed() *Sealed {
+	if x != nil {
+		if x, ok := x.Form.(*DecryptFileRequest_Sealed); ok {
+			return x.Sealed
+		}
+	}
+	return nil
+}
+
+func (x *DecryptFileRequest) GetRaw() *Raw {
+	if x != nil {
+		if x, ok := x.Form.(*DecryptFileRequest_Raw); ok {
+			return x.Raw
+		}
+	}
+	return nil
+}
+
+func (x *DecryptFileRequest) GetFiles() *Files {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type isDecryptFileRequest_Form interface {
+	isDecryptFileRequest_Form()
+}
+
+type DecryptFileRequest_Sealed struct {
+	Sealed *Sealed `protobuf:"bytes,1,opt,name=sealed,proto3,oneof"`
+}
+
+type DecryptFileRequest_Raw struct {
+	Raw *Raw `protobuf:"bytes,2,opt,name=raw,proto3,oneof"`
+}
+
+func (*DecryptFileRequest_Sealed) isDecryptFileRequest_Form() {}
+
+func (*DecryptFileRequest_Raw) isDecryptFileRequest_Form() {}
+
+// Files are absolute paths, as the daemon sees them.
+type Files struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A regular file that nobody is writing.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// Its folder must exist.
+	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	// Whether a regular file at the destination may be replaced.
+	Replace       bool `protobuf:"varint,3,opt,name=replace,proto3" json:"replace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Files) Reset() {
+	*x = Files{}
+	mi := &file_keyberg_v1_stream_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Files) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Files) ProtoMessage() {}
+
+func (x *Files) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_stream_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Files.ProtoReflect.Descriptor instead.
+func (*Files) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_stream_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Files) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Files) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *Files) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+type EncryptFileResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*EncryptFileResponse_Trailer
+	//	*EncryptFileResponse_Progress
+	Part          isEncryptFileResponse_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EncryptFileResponse) Reset() {
+	*x = EncryptFileResponse{}
+	mi := &file_keyberg_v1_stream_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EncryptFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EncryptFileResponse) ProtoMessage() {}
+
+func (x *EncryptFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_stream_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EncryptFileResponse.ProtoReflect.Descriptor instead.
+func (*EncryptFileResponse) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_stream_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *EncryptFileResponse) GetPart() isEncryptFileResponse_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *EncryptFileResponse) GetTrailer() *Trailer {
+	if x != nil {
+		if x, ok := x.Part.(*EncryptFileResponse_Trailer); ok {
+			return x.Trailer
+		}
+	}
+	return nil
+}
+
+func (x *EncryptFileResponse) GetProgress() *Progress {
+	if x != nil {
+		if x, ok := x.Part.(*EncryptFileResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return nil
+}
+
+type isEncryptFileResponse_Part interface {
+	isEncryptFileResponse_Part()
+}
+
+type EncryptFileResponse_Trailer struct {
+	Trailer *Trailer `protobuf:"bytes,1,opt,name=trailer,proto3,oneof"`
+}
+
+type EncryptFileResponse_Progress struct {
+	Progress *Progress `protobuf:"bytes,2,opt,name=progress,proto3,oneof"`
+}
+
+func (*EncryptFileResponse_Trailer) isEncryptFileResponse_Part() {}
+
+func (*EncryptFileResponse_Progress) isEncryptFileResponse_Part() {}
+
+type DecryptFileResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*DecryptFileResponse_Trailer
+	//	*DecryptFileResponse_Progress
+	Part          isDecryptFileResponse_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecryptFileResponse) Reset() {
+	*x = DecryptFileResponse{}
+	mi := &file_keyberg_v1_stream_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecryptFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecryptFileResponse) ProtoMessage() {}
+
+func (x *DecryptFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_stream_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecryptFileResponse.ProtoReflect.Descriptor instead.
+func (*DecryptFileResponse) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_stream_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DecryptFileResponse) GetPart() isDecryptFileResponse_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *DecryptFileResponse) GetTrailer() *Trailer {
+	if x != nil {
+		if x, ok := x.Part.(*DecryptFileResponse_Trailer); ok {
+			return x.Trailer
+		}
+	}
+	return nil
+}
+
+func (x *DecryptFileResponse) GetProgress() *Progress {
+	if x != nil {
+		if x, ok := x.Part.(*DecryptFileResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return nil
+}
+
+type isDecryptFileResponse_Part interface {
+	isDecryptFileResponse_Part()
+}
+
+type DecryptFileResponse_Trailer struct {
+	Trailer *Trailer `protobuf:"bytes,1,opt,name=trailer,proto3,oneof"`
+}
+
+type DecryptFileResponse_Progress struct {
+	Progress *Progress `protobuf:"bytes,2,opt,name=progress,proto3,oneof"`
+}
+
+func (*DecryptFileResponse_Trailer) isDecryptFileResponse_Part() {}
+
+func (*DecryptFileResponse_Progress) isDecryptFileResponse_Part() {}
+
+// Progress comes as the work begins, and then a few times a second.
+type Progress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Bytes of the source.
+	Done          int64 `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
+	Total         int64 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_keyberg_v1_stream_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_stream_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_stream_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Progress) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Progress) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
 var File_keyberg_v1_stream_proto protoreflect.FileDescriptor
 
 const file_keyberg_v1_stream_proto_rawDesc = "" +
@@ -896,10 +1358,37 @@ const file_keyberg_v1_stream_proto_rawDesc = "" +
 	"\x10plaintext_length\x18\x01 \x01(\x03R\x0fplaintextLength\x12+\n" +
 	"\x11ciphertext_length\x18\x02 \x01(\x03R\x10ciphertextLength\x129\n" +
 	"\x16total_plaintext_length\x18\x03 \x01(\x03H\x00R\x14totalPlaintextLength\x88\x01\x01B\x19\n" +
-	"\x17_total_plaintext_length2\x9f\x01\n" +
+	"\x17_total_plaintext_length\"\x98\x01\n" +
+	"\x12EncryptFileRequest\x12,\n" +
+	"\x06sealed\x18\x01 \x01(\v2\x12.keyberg.v1.SealedH\x00R\x06sealed\x12#\n" +
+	"\x03raw\x18\x02 \x01(\v2\x0f.keyberg.v1.RawH\x00R\x03raw\x12'\n" +
+	"\x05files\x18\x03 \x01(\v2\x11.keyberg.v1.FilesR\x05filesB\x06\n" +
+	"\x04form\"\x98\x01\n" +
+	"\x12DecryptFileRequest\x12,\n" +
+	"\x06sealed\x18\x01 \x01(\v2\x12.keyberg.v1.SealedH\x00R\x06sealed\x12#\n" +
+	"\x03raw\x18\x02 \x01(\v2\x0f.keyberg.v1.RawH\x00R\x03raw\x12'\n" +
+	"\x05files\x18\x03 \x01(\v2\x11.keyberg.v1.FilesR\x05filesB\x06\n" +
+	"\x04form\"[\n" +
+	"\x05Files\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\x12\x18\n" +
+	"\areplace\x18\x03 \x01(\bR\areplace\"\x82\x01\n" +
+	"\x13EncryptFileResponse\x12/\n" +
+	"\atrailer\x18\x01 \x01(\v2\x13.keyberg.v1.TrailerH\x00R\atrailer\x122\n" +
+	"\bprogress\x18\x02 \x01(\v2\x14.keyberg.v1.ProgressH\x00R\bprogressB\x06\n" +
+	"\x04part\"\x82\x01\n" +
+	"\x13DecryptFileResponse\x12/\n" +
+	"\atrailer\x18\x01 \x01(\v2\x13.keyberg.v1.TrailerH\x00R\atrailer\x122\n" +
+	"\bprogress\x18\x02 \x01(\v2\x14.keyberg.v1.ProgressH\x00R\bprogressB\x06\n" +
+	"\x04part\"4\n" +
+	"\bProgress\x12\x12\n" +
+	"\x04done\x18\x01 \x01(\x03R\x04done\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x03R\x05total2\xc3\x02\n" +
 	"\rStreamService\x12F\n" +
 	"\aEncrypt\x12\x1a.keyberg.v1.EncryptRequest\x1a\x1b.keyberg.v1.EncryptResponse(\x010\x01\x12F\n" +
-	"\aDecrypt\x12\x1a.keyberg.v1.DecryptRequest\x1a\x1b.keyberg.v1.DecryptResponse(\x010\x01BH\n" +
+	"\aDecrypt\x12\x1a.keyberg.v1.DecryptRequest\x1a\x1b.keyberg.v1.DecryptResponse(\x010\x01\x12P\n" +
+	"\vEncryptFile\x12\x1e.keyberg.v1.EncryptFileRequest\x1a\x1f.keyberg.v1.EncryptFileResponse0\x01\x12P\n" +
+	"\vDecryptFile\x12\x1e.keyberg.v1.DecryptFileRequest\x1a\x1f.keyberg.v1.DecryptFileResponse0\x01BH\n" +
 	"\rio.keyberg.v1P\x01Z5github.com/keyberg/keyberg/proto/keyberg/v1;keybergv1b\x06proto3"
 
 var (
@@ -914,19 +1403,25 @@ func file_keyberg_v1_stream_proto_rawDescGZIP() []byte {
 	return file_keyberg_v1_stream_proto_rawDescData
 }
 
-var file_keyberg_v1_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_keyberg_v1_stream_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_keyberg_v1_stream_proto_goTypes = []any{
-	(*EncryptRequest)(nil),  // 0: keyberg.v1.EncryptRequest
-	(*EncryptResponse)(nil), // 1: keyberg.v1.EncryptResponse
-	(*DecryptRequest)(nil),  // 2: keyberg.v1.DecryptRequest
-	(*DecryptResponse)(nil), // 3: keyberg.v1.DecryptResponse
-	(*EncryptHeader)(nil),   // 4: keyberg.v1.EncryptHeader
-	(*DecryptHeader)(nil),   // 5: keyberg.v1.DecryptHeader
-	(*Sealed)(nil),          // 6: keyberg.v1.Sealed
-	(*Raw)(nil),             // 7: keyberg.v1.Raw
-	(*Range)(nil),           // 8: keyberg.v1.Range
-	(*Need)(nil),            // 9: keyberg.v1.Need
-	(*Trailer)(nil),         // 10: keyberg.v1.Trailer
+	(*EncryptRequest)(nil),      // 0: keyberg.v1.EncryptRequest
+	(*EncryptResponse)(nil),     // 1: keyberg.v1.EncryptResponse
+	(*DecryptRequest)(nil),      // 2: keyberg.v1.DecryptRequest
+	(*DecryptResponse)(nil),     // 3: keyberg.v1.DecryptResponse
+	(*EncryptHeader)(nil),       // 4: keyberg.v1.EncryptHeader
+	(*DecryptHeader)(nil),       // 5: keyberg.v1.DecryptHeader
+	(*Sealed)(nil),              // 6: keyberg.v1.Sealed
+	(*Raw)(nil),                 // 7: keyberg.v1.Raw
+	(*Range)(nil),               // 8: keyberg.v1.Range
+	(*Need)(nil),                // 9: keyberg.v1.Need
+	(*Trailer)(nil),             // 10: keyberg.v1.Trailer
+	(*EncryptFileRequest)(nil),  // 11: keyberg.v1.EncryptFileRequest
+	(*DecryptFileRequest)(nil),  // 12: keyberg.v1.DecryptFileRequest
+	(*Files)(nil),               // 13: keyberg.v1.Files
+	(*EncryptFileResponse)(nil), // 14: keyberg.v1.EncryptFileResponse
+	(*DecryptFileResponse)(nil), // 15: keyberg.v1.DecryptFileResponse
+	(*Progress)(nil),            // 16: keyberg.v1.Progress
 }
 var file_keyberg_v1_stream_proto_depIdxs = []int32{
 	4,  // 0: keyberg.v1.EncryptRequest.header:type_name -> keyberg.v1.EncryptHeader
@@ -939,15 +1434,29 @@ var file_keyberg_v1_stream_proto_depIdxs = []int32{
 	6,  // 7: keyberg.v1.DecryptHeader.sealed:type_name -> keyberg.v1.Sealed
 	7,  // 8: keyberg.v1.DecryptHeader.raw:type_name -> keyberg.v1.Raw
 	8,  // 9: keyberg.v1.DecryptHeader.range:type_name -> keyberg.v1.Range
-	0,  // 10: keyberg.v1.StreamService.Encrypt:input_type -> keyberg.v1.EncryptRequest
-	2,  // 11: keyberg.v1.StreamService.Decrypt:input_type -> keyberg.v1.DecryptRequest
-	1,  // 12: keyberg.v1.StreamService.Encrypt:output_type -> keyberg.v1.EncryptResponse
-	3,  // 13: keyberg.v1.StreamService.Decrypt:output_type -> keyberg.v1.DecryptResponse
-	12, // [12:14] is the sub-list for method output_type
-	10, // [10:12] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 10: keyberg.v1.EncryptFileRequest.sealed:type_name -> keyberg.v1.Sealed
+	7,  // 11: keyberg.v1.EncryptFileRequest.raw:type_name -> keyberg.v1.Raw
+	13, // 12: keyberg.v1.EncryptFileRequest.files:type_name -> keyberg.v1.Files
+	6,  // 13: keyberg.v1.DecryptFileRequest.sealed:type_name -> keyberg.v1.Sealed
+	7,  // 14: keyberg.v1.DecryptFileRequest.raw:type_name -> keyberg.v1.Raw
+	13, // 15: keyberg.v1.DecryptFileRequest.files:type_name -> keyberg.v1.Files
+	10, // 16: keyberg.v1.EncryptFileResponse.trailer:type_name -> keyberg.v1.Trailer
+	16, // 17: keyberg.v1.EncryptFileResponse.progress:type_name -> keyberg.v1.Progress
+	10, // 18: keyberg.v1.DecryptFileResponse.trailer:type_name -> keyberg.v1.Trailer
+	16, // 19: keyberg.v1.DecryptFileResponse.progress:type_name -> keyberg.v1.Progress
+	0,  // 20: keyberg.v1.StreamService.Encrypt:input_type -> keyberg.v1.EncryptRequest
+	2,  // 21: keyberg.v1.StreamService.Decrypt:input_type -> keyberg.v1.DecryptRequest
+	11, // 22: keyberg.v1.StreamService.EncryptFile:input_type -> keyberg.v1.EncryptFileRequest
+	12, // 23: keyberg.v1.StreamService.DecryptFile:input_type -> keyberg.v1.DecryptFileRequest
+	1,  // 24: keyberg.v1.StreamService.Encrypt:output_type -> keyberg.v1.EncryptResponse
+	3,  // 25: keyberg.v1.StreamService.Decrypt:output_type -> keyberg.v1.DecryptResponse
+	14, // 26: keyberg.v1.StreamService.EncryptFile:output_type -> keyberg.v1.EncryptFileResponse
+	15, // 27: keyberg.v1.StreamService.DecryptFile:output_type -> keyberg.v1.DecryptFileResponse
+	24, // [24:28] is the sub-list for method output_type
+	20, // [20:24] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_keyberg_v1_stream_proto_init() }
@@ -982,13 +1491,29 @@ func file_keyberg_v1_stream_proto_init() {
 	}
 	file_keyberg_v1_stream_proto_msgTypes[8].OneofWrappers = []any{}
 	file_keyberg_v1_stream_proto_msgTypes[10].OneofWrappers = []any{}
+	file_keyberg_v1_stream_proto_msgTypes[11].OneofWrappers = []any{
+		(*EncryptFileRequest_Sealed)(nil),
+		(*EncryptFileRequest_Raw)(nil),
+	}
+	file_keyberg_v1_stream_proto_msgTypes[12].OneofWrappers = []any{
+		(*DecryptFileRequest_Sealed)(nil),
+		(*DecryptFileRequest_Raw)(nil),
+	}
+	file_keyberg_v1_stream_proto_msgTypes[14].OneofWrappers = []any{
+		(*EncryptFileResponse_Trailer)(nil),
+		(*EncryptFileResponse_Progress)(nil),
+	}
+	file_keyberg_v1_stream_proto_msgTypes[15].OneofWrappers = []any{
+		(*DecryptFileResponse_Trailer)(nil),
+		(*DecryptFileResponse_Progress)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keyberg_v1_stream_proto_rawDesc), len(file_keyberg_v1_stream_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

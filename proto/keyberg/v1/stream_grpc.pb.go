@@ -19,8 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	StreamService_Encrypt_FullMethodName = "/keyberg.v1.StreamService/Encrypt"
-	StreamService_Decrypt_FullMethodName = "/keyberg.v1.StreamService/Decrypt"
+	StreamService_Encrypt_FullMethodName     = "/keyberg.v1.StreamService/Encrypt"
+	StreamService_Decrypt_FullMethodName     = "/keyberg.v1.StreamService/Decrypt"
+	StreamService_EncryptFile_FullMethodName = "/keyberg.v1.StreamService/EncryptFile"
+	StreamService_DecryptFile_FullMethodName = "/keyberg.v1.StreamService/DecryptFile"
 )
 
 // StreamServiceClient is the client API for StreamService service.
@@ -38,6 +40,13 @@ type StreamServiceClient interface {
 	Encrypt(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[EncryptRequest, EncryptResponse], error)
 	// Decrypt sends no plaintext before its block is authenticated.
 	Decrypt(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[DecryptRequest, DecryptResponse], error)
+	// EncryptFile works between two files, on all cores, so that the bytes never
+	// cross the socket. It is for Unix sockets, and for folders that the daemon's
+	// config shares with the caller. The destination appears whole or not at all,
+	// and is on disk when the trailer comes. Canceling the call stops the work.
+	EncryptFile(ctx context.Context, in *EncryptFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EncryptFileResponse], error)
+	// DecryptFile is EncryptFile's inverse.
+	DecryptFile(ctx context.Context, in *DecryptFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DecryptFileResponse], error)
 }
 
 type streamServiceClient struct {
@@ -74,6 +83,44 @@ func (c *streamServiceClient) Decrypt(ctx context.Context, opts ...grpc.CallOpti
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StreamService_DecryptClient = grpc.BidiStreamingClient[DecryptRequest, DecryptResponse]
 
+func (c *streamServiceClient) EncryptFile(ctx context.Context, in *EncryptFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EncryptFileResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StreamService_ServiceDesc.Streams[2], StreamService_EncryptFile_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[EncryptFileRequest, EncryptFileResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StreamService_EncryptFileClient = grpc.ServerStreamingClient[EncryptFileResponse]
+
+func (c *streamServiceClient) DecryptFile(ctx context.Context, in *DecryptFileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DecryptFileResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StreamService_ServiceDesc.Streams[3], StreamService_DecryptFile_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[DecryptFileRequest, DecryptFileResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StreamService_DecryptFileClient = grpc.ServerStreamingClient[DecryptFileResponse]
+
 // StreamServiceServer is the server API for StreamService service.
 // All implementations must embed UnimplementedStreamServiceServer
 // for forward compatibility.
@@ -89,6 +136,13 @@ type StreamServiceServer interface {
 	Encrypt(grpc.BidiStreamingServer[EncryptRequest, EncryptResponse]) error
 	// Decrypt sends no plaintext before its block is authenticated.
 	Decrypt(grpc.BidiStreamingServer[DecryptRequest, DecryptResponse]) error
+	// EncryptFile works between two files, on all cores, so that the bytes never
+	// cross the socket. It is for Unix sockets, and for folders that the daemon's
+	// config shares with the caller. The destination appears whole or not at all,
+	// and is on disk when the trailer comes. Canceling the call stops the work.
+	EncryptFile(*EncryptFileRequest, grpc.ServerStreamingServer[EncryptFileResponse]) error
+	// DecryptFile is EncryptFile's inverse.
+	DecryptFile(*DecryptFileRequest, grpc.ServerStreamingServer[DecryptFileResponse]) error
 	mustEmbedUnimplementedStreamServiceServer()
 }
 
@@ -104,6 +158,12 @@ func (UnimplementedStreamServiceServer) Encrypt(grpc.BidiStreamingServer[Encrypt
 }
 func (UnimplementedStreamServiceServer) Decrypt(grpc.BidiStreamingServer[DecryptRequest, DecryptResponse]) error {
 	return status.Error(codes.Unimplemented, "method Decrypt not implemented")
+}
+func (UnimplementedStreamServiceServer) EncryptFile(*EncryptFileRequest, grpc.ServerStreamingServer[EncryptFileResponse]) error {
+	return status.Error(codes.Unimplemented, "method EncryptFile not implemented")
+}
+func (UnimplementedStreamServiceServer) DecryptFile(*DecryptFileRequest, grpc.ServerStreamingServer[DecryptFileResponse]) error {
+	return status.Error(codes.Unimplemented, "method DecryptFile not implemented")
 }
 func (UnimplementedStreamServiceServer) mustEmbedUnimplementedStreamServiceServer() {}
 func (UnimplementedStreamServiceServer) testEmbeddedByValue()                       {}
@@ -140,6 +200,28 @@ func _StreamService_Decrypt_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StreamService_DecryptServer = grpc.BidiStreamingServer[DecryptRequest, DecryptResponse]
 
+func _StreamService_EncryptFile_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(EncryptFileRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StreamServiceServer).EncryptFile(m, &grpc.GenericServerStream[EncryptFileRequest, EncryptFileResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StreamService_EncryptFileServer = grpc.ServerStreamingServer[EncryptFileResponse]
+
+func _StreamService_DecryptFile_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(DecryptFileRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(StreamServiceServer).DecryptFile(m, &grpc.GenericServerStream[DecryptFileRequest, DecryptFileResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StreamService_DecryptFileServer = grpc.ServerStreamingServer[DecryptFileResponse]
+
 // StreamService_ServiceDesc is the grpc.ServiceDesc for StreamService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -159,6 +241,16 @@ var StreamService_ServiceDesc = grpc.ServiceDesc{
 			Handler:       _StreamService_Decrypt_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "EncryptFile",
+			Handler:       _StreamService_EncryptFile_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "DecryptFile",
+			Handler:       _StreamService_DecryptFile_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "keyberg/v1/stream.proto",

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"github.com/keyberg/keyberg/internal/glob"
+	"github.com/keyberg/keyberg/internal/shared"
+)
+
+// A SharedFolder is one in which the daemon reads and writes files on request.
+type SharedFolder struct {
+	Path    Path           `yaml:"path"`
+	Callers []glob.Pattern `yaml:"callers"`
+	// Mode is that of the files that the daemon makes. Zero means 0600.
+	Mode FileMode `yaml:"mode"`
+}
+
+// Check refuses a folder that is shared with nobody who could use it.
+func (f *SharedFolder) Check() error {
+	if f.Path == "" || f.Path == Stdout {
+		return errors.New("path is missing")
+	}
+	if len(f.Callers) == 0 {
+		return errors.New(`callers is missing; write it as ["uid:185"]`)
+	}
+	for _, caller := range f.Callers {
+		if uid, ok := strings.CutPrefix(caller.String(), "uid:"); !caller.MatchesAll() && (!ok || uid == "" || strings.Trim(uid, "0123456789*") != "") {
+			return fmt.Errorf(`%q is no caller on a Unix socket; write it as "uid:185"`, caller)
+		}
+	}
+	return nil
+}
+
+// Folders returns the section "shared_folders" in the terms of package shared.
+func (c *Config) Folders() (folders shared.Folders) {
+	for _, f := range c.SharedFolders {
+		folders = append(folders, shared.Folder{Path: filepath.Clean(string(f.Path)), Callers: f.Callers, Mode: fs.FileMode(cmp.Or(f.Mode, 0o600))})
+	}
+	return folders
+}
+
+// checkFolders refuses to share a folder that holds the daemon's own files, which
+// a caller could then read by having them encrypted under a key of her own.
+func (c *Config) checkFolders() error {
+	own := pathsIn(reflect.ValueOf([]any{c.Listen, c.Providers, c.JWT, c.AccessKeys, c.Audit, Path(c.File.Path)}))
+	for i, f := range c.SharedFolders {
+		for _, path := range own {
+			for _, spelling := range spellingsOf(path) {
+				if rel, err := filepath.Rel(spellingsOf(f.Path)[1], spelling); err == nil && filepath.IsLocal(rel) {
+					return at(fmt.Sprintf("shared_folders[%d]", i), fmt.Errorf("it holds the daemon's own %s; share a folder apart from that", filepath.Base(string(path))))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// spellingsOf returns where a path's last name is, and where that leads.
+func spellingsOf(path Path) [2]string {
+	abs, _ := filepath.Abs(string(path))
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(abs)); err == nil {
+		abs = filepath.Join(dir, filepath.Base(abs))
+	}
+	target, _ := filepath.EvalSymlinks(abs)
+	return [2]string{abs, cmp.Or(target, abs)}
+}
+
+// pathsIn finds every [Path] that is set, so that no later setting is forgotten.
+func pathsIn(v reflect.Value) (paths []Path) {
+	switch v.Kind() {
+	case reflect.String:
+		if path := Path(v.String()); v.Type() == reflect.TypeFor[Path]() && path != "" && path != Stdout {
+			return []Path{path}
+		}
+	case reflect.Pointer, reflect.Interface:
+		return pathsIn(v.Elem())
+	case reflect.Struct:
+		for _, field := range v.Fields() {
+			paths = append(paths, pathsIn(field)...)
+		}
+	case reflect.Slice, reflect.Map:
+		for _, item := range v.Seq2() {
+			paths = append(paths, pathsIn(item)...)
+		}
+	}
+	return paths
+}
