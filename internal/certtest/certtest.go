@@ -17,9 +17,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 	"time"
 )
+
+// TB is the part of testing.TB that is needed here, so that a benchmark program
+// can stand in for a test.
+type TB interface {
+	Helper()
+	Fatal(args ...any)
+	TempDir() string
+}
 
 // A Pair is a certificate and its key, in memory and in PEM files.
 type Pair struct {
@@ -32,7 +39,7 @@ type CA struct {
 	// File holds the CA's own certificate.
 	File string
 
-	t    testing.TB
+	t    TB
 	self Pair
 	// chain is what leads from its certificates up to the root.
 	chain [][]byte
@@ -45,7 +52,7 @@ type Edit func(*x509.Certificate)
 func Until(end time.Time) Edit { return func(c *x509.Certificate) { c.NotAfter = end } }
 
 // NewCA returns a new root.
-func NewCA(t testing.TB, edits ...Edit) *CA {
+func NewCA(t TB, edits ...Edit) *CA {
 	t.Helper()
 	self := (&CA{t: t}).issue(authority(), edits)
 	return &CA{File: self.CertFile, t: t, self: self}
@@ -126,14 +133,14 @@ func (ca *CA) issue(template *x509.Certificate, edits []Edit) Pair {
 }
 
 // Replace puts other's certificate and then its key into p's files.
-func (p Pair) Replace(t testing.TB, other Pair) {
+func (p Pair) Replace(t TB, other Pair) {
 	t.Helper()
 	Copy(t, p.CertFile, other.CertFile)
 	Copy(t, p.KeyFile, other.KeyFile)
 }
 
 // File returns the path of a new file with this content.
-func File(t testing.TB, content string) string {
+func File(t TB, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	Write(t, path, content)
@@ -141,14 +148,14 @@ func File(t testing.TB, content string) string {
 }
 
 // Write makes or replaces a file in one step.
-func Write(t testing.TB, path, content string) {
+func Write(t TB, path, content string) {
 	t.Helper()
 	must(t, os.WriteFile(path+".new", []byte(content), 0o600))
 	must(t, os.Rename(path+".new", path))
 }
 
 // Read returns the contents of some files, joined.
-func Read(t testing.TB, paths ...string) string {
+func Read(t TB, paths ...string) string {
 	t.Helper()
 	var joined []byte
 	for _, path := range paths {
@@ -160,19 +167,19 @@ func Read(t testing.TB, paths ...string) string {
 }
 
 // Copy makes or replaces a file with the contents of others, joined.
-func Copy(t testing.TB, to string, from ...string) {
+func Copy(t TB, to string, from ...string) {
 	t.Helper()
 	Write(t, to, Read(t, from...))
 }
 
-func newKey(t testing.TB) *ecdsa.PrivateKey {
+func newKey(t TB) *ecdsa.PrivateKey {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	return key
 }
 
-func must(t testing.TB, err error) {
+func must(t TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

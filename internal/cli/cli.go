@@ -58,7 +58,7 @@ func rootCommand(con console, argv0 string) *cobra.Command {
 	},
 		serveCommand(con, argv0), statusCommand(con), keysCommand(con), purgeCommand(con),
 		generateCommand(con), wrapCommand(con), unwrapCommand(con), rewrapCommand(con),
-		encryptCommand(con), decryptCommand(con),
+		encryptCommand(con), decryptCommand(con), benchCommand(con),
 		keyringCommand(con), configCommand(con), completionCommand(con),
 	)
 	addHelpCommand(root)

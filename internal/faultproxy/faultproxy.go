@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // A Mode is how a proxy treats what it gets.
@@ -40,6 +42,7 @@ type Proxy struct {
 	mode     atomic.Value
 	delay    atomic.Int64
 	requests atomic.Int64
+	quota    atomic.Pointer[rate.Limiter]
 
 	closed  context.Context
 	close   context.CancelFunc
@@ -69,6 +72,11 @@ func (p *Proxy) Set(mode Mode) { p.mode.Store(mode) }
 // SetDelay holds up each request, or over TCP each read from the client.
 func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
+// SetQuota throttles what comes faster than perSecond, as a cloud KMS does.
+func (p *Proxy) SetQuota(perSecond int) {
+	p.quota.Store(rate.NewLimiter(rate.Limit(perSecond), perSecond))
+}
+
 // Requests counts the requests so far, or over TCP the connections, in any mode.
 func (p *Proxy) Requests() int { return int(p.requests.Load()) }
 
@@ -86,6 +94,9 @@ func (p *Proxy) decide(ctx context.Context) Mode {
 		case <-time.After(d):
 		case <-ctx.Done():
 		}
+	}
+	if quota := p.quota.Load(); quota != nil && !quota.Allow() {
+		return Throttle
 	}
 	return p.mode.Load().(Mode)
 }
