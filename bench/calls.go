@@ -1,84 +1,76 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
-	"net/http"
-	"sync/atomic"
-	"time"
+	"context"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/keyberg/keyberg/bench/measure"
 	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/internal/load"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
-// unwraps pits a cached unwrap against an empty call and against Vault itself.
-func (r *rig) unwraps(callers int, turn time.Duration) []contender {
-	key, err := r.keyberg.GenerateKey(r.ctx, client.GenerateRequest{KeyID: keyID})
-	r.must(err)
-	check := func(got []byte, err error) error {
-		if err == nil && !bytes.Equal(got, key.Plaintext) {
-			return errors.New("the wrong key came back")
+const manyCallers = 64
+
+// calls pits the key calls against an empty call and against Vault itself.
+func (r *rig) calls() {
+	d := r.daemon(r.onVault(r.vault.Address))
+	keys, vault := d.keys(1, client.Direct), r.transit(r.vault.Address)
+	empty := r.emptyCall()
+	three := func(turn func(load.Call) func() (load.Sample, error)) []measure.Contender {
+		return []measure.Contender{
+			d.contender("keyberg, cached unwrap", "calls/s", turn(d.Unwrap(keys))),
+			empty(turn),
+			{Name: "Vault", Unit: "calls/s", Peer: true, Server: r.vaultProcess(), Turn: turn(func(ctx context.Context) error {
+				got, err := vault.call(ctx, "decrypt", transitData{Ciphertext: string(keys[0].Wrapped)})
+				return load.Check(got.Plaintext, keys[0].Plaintext, err)
+			})},
 		}
-		return err
 	}
-	empty, decrypt := pb.NewKeyServiceClient(r.peer), r.vaultDecrypt(key.Wrapped, callers)
-	return []contender{
-		{name: "keyberg", turn: callRate(callers, turn, func() error {
-			got, err := r.keyberg.UnwrapKey(r.ctx, client.UnwrapRequest{KeyID: keyID, Wrapped: key.Wrapped})
-			return check(got.Plaintext, err)
-		})},
-		{name: "empty gRPC call", peer: true, turn: callRate(callers, turn, func() error {
-			_, err := empty.UnwrapKey(r.ctx, &pb.UnwrapKeyRequest{})
+
+	one := r.compare("one-caller", "Key calls, 1 caller", three(r.by(1))...)
+	r.report.AtMost("cached unwrap, 1 caller: p50 over the empty call's", one[0].P50/one[1].P50, 1.2)
+
+	r.compare("fixed-rate", "Key calls arriving at 1,000 a second", three(func(call load.Call) func() (load.Sample, error) {
+		return func() (load.Sample, error) { return load.Open(r.ctx, 1000, r.turn, call) }
+	})...)
+
+	batch := r.closed(4, d.UnwrapBatch(d.keys(limits.BatchKeys, client.Direct)))
+	many := r.compare("calls", "Key calls, 64 callers", append(three(r.by(manyCallers)),
+		r.generating(d, "keyberg, envelope generate"),
+		d.contender("keyberg, 4 callers' batches of 1,000", "keys/s", func() (load.Sample, error) {
+			sample, err := batch()
+			return sample.Times(limits.BatchKeys), err
+		}))...)
+	r.report.AtLeast("cached unwrap, 64 callers: over the empty call", many[0].Rate/many[1].Rate, 0.85)
+	r.report.AtLeast("cached unwrap, 64 callers: over Vault", many[0].Rate/many[2].Rate, 4)
+	r.report.AtLeast("envelope generate: over the empty call", many[3].Rate/many[1].Rate, 0.7)
+	r.report.AtLeast("keys in batches: over the empty call", many[4].Rate/many[1].Rate, 10)
+}
+
+// A pace turns a call into a turn.
+type pace = func(load.Call) func() (load.Sample, error)
+
+func (r *rig) by(callers int) pace {
+	return func(call load.Call) func() (load.Sample, error) { return r.closed(callers, call) }
+}
+
+// emptyCall starts a peer, and returns it as a contender at any pace.
+func (r *rig) emptyCall() func(pace) measure.Contender {
+	conn, process := r.startPeer(false)
+	stub := pb.NewKeyServiceClient(conn)
+	return func(turn pace) measure.Contender {
+		return measure.Contender{Name: "empty gRPC call", Unit: "calls/s", Peer: true, Server: process, Turn: turn(func(ctx context.Context) error {
+			_, err := stub.UnwrapKey(ctx, &pb.UnwrapKeyRequest{})
 			return err
-		})},
-		{name: "Vault", peer: true, turn: callRate(callers, turn, func() error { return check(decrypt()) })},
+		})}
 	}
 }
 
-// vaultDecrypt returns the leanest call that unwraps a key at Vault.
-func (r *rig) vaultDecrypt(wrapped []byte, callers int) func() ([]byte, error) {
-	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}
-	token := r.vault.LeastPrivilegeToken()
-	body, err := json.Marshal(map[string]string{"ciphertext": string(wrapped)})
-	r.must(err)
-	return func() ([]byte, error) {
-		req, err := http.NewRequestWithContext(r.ctx, http.MethodPost, r.vault.Address+"/v1/transit/decrypt/"+keyID, bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		req.Header.Set("X-Vault-Token", token)
-		resp, err := web.Do(req)
-		if err != nil {
-			return nil, err
-		}
-		defer resp.Body.Close()
-		answer, err := io.ReadAll(resp.Body)
-		var reply struct{ Data struct{ Plaintext []byte } }
-		err = errors.Join(err, json.Unmarshal(answer, &reply))
-		return reply.Data.Plaintext, err
-	}
-}
-
-// callRate returns a turn in which each caller makes one call after another.
-func callRate(callers int, turn time.Duration, call func() error) func() (float64, error) {
-	return func() (float64, error) {
-		var group errgroup.Group
-		var calls atomic.Int64
-		start := time.Now()
-		for range callers {
-			group.Go(func() (err error) {
-				for err == nil && time.Since(start) < turn {
-					err = call()
-					calls.Add(1)
-				}
-				return err
-			})
-		}
-		err := group.Wait()
-		return float64(calls.Load()) / time.Since(start).Seconds(), err
-	}
+// generating has many callers make envelope keys, and then opens them all.
+func (r *rig) generating(d *daemon, name string) measure.Contender {
+	generate, check := d.Generate()
+	c := d.contender(name, "calls/s", r.closed(manyCallers, generate))
+	c.Check = func() error { return check(r.ctx) }
+	return c
 }

@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
+	"sync"
 	"syscall"
+
+	"github.com/keyberg/keyberg/bench/measure"
 )
 
 // A lab owns the run's processes and files, as testing.T does for a test.
@@ -29,8 +33,10 @@ func (l *lab) Fatalf(format string, args ...any) {
 	os.Exit(1)
 }
 
-func (l *lab) TempDir() string {
-	dir, err := os.MkdirTemp("", "bench")
+func (l *lab) TempDir() string { return l.tempDirIn("") }
+
+func (l *lab) tempDirIn(parent string) string {
+	dir, err := os.MkdirTemp(parent, "bench")
 	l.must(err)
 	l.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
@@ -42,20 +48,31 @@ func (l *lab) must(err error) {
 	}
 }
 
-// start runs a server until the lab closes.
-func (l *lab) start(program string, args ...string) (pid int) {
+// start runs a server until it is stopped, or its scope ends.
+func (l *lab) start(program string, args ...string) (_ measure.Process, stop func()) {
 	cmd := exec.Command(program, args...)
 	l.must(cmd.Start())
-	l.Cleanup(func() {
+	stop = sync.OnceFunc(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	})
-	return cmd.Process.Pid
+	l.Cleanup(stop)
+	return measure.Process(cmd.Process.Pid), stop
 }
 
-func (l *lab) close() {
-	for _, cleanup := range slices.Backward(l.cleanups) {
+// scoped runs part, and then cleans up what it has started.
+func (l *lab) scoped(part func()) {
+	before := len(l.cleanups)
+	part()
+	l.cleanUpTo(before)
+	debug.FreeOSMemory()
+}
+
+func (l *lab) close() { l.cleanUpTo(0) }
+
+func (l *lab) cleanUpTo(n int) {
+	for _, cleanup := range slices.Backward(l.cleanups[n:]) {
 		cleanup()
 	}
-	l.cleanups = nil
+	l.cleanups = l.cleanups[:n]
 }

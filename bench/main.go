@@ -1,17 +1,17 @@
-// Command bench measures a keyberg daemon beside its peers, in one run.
+// Command bench measures a keyberg daemon beside its peers and the physical
+// limits, in one run.
 //
-// The daemon, Vault and a bare gRPC server are each a process of their own.
-// Contenders take turns, round after round, so that a noisy moment costs them
-// all alike, and every answer is checked.
+// Every server is a process of its own. Contenders take turns, round after
+// round, so that a noisy moment costs them all alike, and every answer is
+// checked. It needs Linux, for the CPU time and memory of other processes.
 package main
 
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
+	"regexp"
 	"time"
 )
 
@@ -20,15 +20,20 @@ type options struct {
 	rounds  int
 	turn    time.Duration
 	longGiB int64
+	scratch string
 }
 
 func main() {
 	var opts options
 	flag.StringVar(&opts.keyberg, "keyberg", "keyberg", "the daemon's `program`")
 	flag.IntVar(&opts.rounds, "rounds", 5, "turns for each contender")
-	flag.DurationVar(&opts.turn, "turn", 2*time.Second, "length of a turn of calls")
+	flag.DurationVar(&opts.turn, "turn", time.Second, "length of a turn of calls")
 	flag.Int64Var(&opts.longGiB, "long", 10, "`GiB` in the stream whose memory is measured")
-	peer := flag.String("peer", "", "serve as the bare gRPC server on this `socket`")
+	flag.StringVar(&opts.scratch, "scratch", "/dev/shm", "the `folder` for the work from file to file")
+	only := flag.String("only", "", "run only the parts that match this `regexp`")
+	out := flag.String("out", "", "write JSON and SVG charts into this `folder`")
+	peer := flag.String("peer", "", "serve as a bare gRPC server on this `socket`")
+	tuned := flag.Bool("tuned", false, "with -peer, tune it as keyberg is")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -36,16 +41,23 @@ func main() {
 	l := newLab(ctx)
 	defer l.close()
 	if *peer != "" {
-		l.must(servePeer(*peer))
+		l.must(servePeer(*peer, *tuned))
 		return
 	}
+	wanted, err := regexp.Compile(*only)
+	l.must(err)
 
-	fmt.Printf("%s, %s/%s, %d CPUs; median of %d turns, with the lowest and highest\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), opts.rounds)
-	r := newRig(l, opts.keyberg)
-	compare(l, opts.rounds, "Cached unwrap, 64 callers", "calls/s", r.unwraps(64, opts.turn))
-	compare(l, opts.rounds, "Cached unwrap, 1 caller", "calls/s", r.unwraps(1, opts.turn))
-	compare(l, opts.rounds, "One stream of 1 GiB", "MB/s", r.streams(1<<30))
-	fmt.Printf("\nPeak memory of a new daemon that encrypts and decrypts %d GiB at once: %.0f MB\n",
-		opts.longGiB, float64(r.peakMemory(opts.longGiB<<30))/1e6)
+	r := newRig(l, opts)
+	for _, part := range []struct {
+		name string
+		run  func()
+	}{
+		{"calls", r.calls}, {"streams", r.streams}, {"files", r.files}, {"growth", r.growth},
+		{"cloud", r.cloud}, {"hub", r.hub}, {"footprint", r.footprint},
+	} {
+		if wanted.MatchString(part.name) {
+			l.scoped(part.run)
+		}
+	}
+	l.must(r.report.Finish(*out, "bench"))
 }

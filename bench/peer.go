@@ -5,45 +5,114 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
+	"sync"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 
+	"github.com/keyberg/keyberg/bench/measure"
+	"github.com/keyberg/keyberg/internal/wire"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
-// A peer is gRPC with default options and no work behind it: its UnwrapKey
-// answers with an empty message, and its Encrypt echoes.
+const messageSize = 256 << 10
+
+// A peer is gRPC with no work behind it: its UnwrapKey answers with an empty
+// message, and its Encrypt echoes. It has default options unless it is tuned,
+// with large windows and buffers, pooled messages and a codec that does not copy.
 type peer struct {
 	pb.UnimplementedKeyServiceServer
 	pb.UnimplementedStreamServiceServer
+	tuned bool
 }
 
-func servePeer(socket string) error {
+const tunedWindow, tunedBuffer = 4 << 20, 256 << 10
+
+func servePeer(socket string, tuned bool) error {
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return err
 	}
-	server := grpc.NewServer()
+	var opts []grpc.ServerOption
+	if tuned {
+		opts = []grpc.ServerOption{
+			grpc.ForceServerCodecV2(wire.Codec()), experimental.BufferPool(wire.BufferPool()),
+			grpc.StaticStreamWindowSize(tunedWindow), grpc.StaticConnWindowSize(4 * tunedWindow),
+			grpc.ReadBufferSize(tunedBuffer), grpc.WriteBufferSize(tunedBuffer),
+		}
+	}
+	server := grpc.NewServer(opts...)
 	pb.RegisterKeyServiceServer(server, peer{})
-	pb.RegisterStreamServiceServer(server, peer{})
+	pb.RegisterStreamServiceServer(server, peer{tuned: tuned})
 	return server.Serve(listener)
+}
+
+// startPeer returns a connection to a new peer.
+func (r *rig) startPeer(tuned bool) (*grpc.ClientConn, measure.Process) {
+	self, err := os.Executable()
+	r.must(err)
+	socket := filepath.Join(r.TempDir(), "peer.sock")
+	args := []string{"-peer", socket}
+	opts := []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.WaitForReady(true))}
+	if tuned {
+		args = append(args, "-tuned")
+		opts = append(opts,
+			grpc.WithDefaultCallOptions(grpc.ForceCodecV2(wire.Codec())), experimental.WithBufferPool(wire.BufferPool()),
+			grpc.WithStaticStreamWindowSize(tunedWindow), grpc.WithStaticConnWindowSize(4*tunedWindow),
+			grpc.WithReadBufferSize(tunedBuffer), grpc.WithWriteBufferSize(tunedBuffer))
+	}
+	process, _ := r.start(self, args...)
+	conn, err := grpc.NewClient("unix://"+socket, opts...)
+	r.must(err)
+	r.Cleanup(func() { _ = conn.Close() })
+	return conn, process
 }
 
 func (peer) UnwrapKey(context.Context, *pb.UnwrapKeyRequest) (*pb.UnwrapKeyResponse, error) {
 	return &pb.UnwrapKeyResponse{}, nil
 }
 
-func (peer) Encrypt(stream pb.StreamService_EncryptServer) error {
-	for {
-		req, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
+func (p peer) Encrypt(stream pb.StreamService_EncryptServer) (err error) {
+	if p.tuned {
+		return sendAll(stream, &wire.Receiver{Stream: stream})
+	}
+	for err == nil {
+		var req *pb.EncryptRequest
+		if req, err = stream.Recv(); err == nil {
 			err = stream.Send(&pb.EncryptResponse{Part: &pb.EncryptResponse_Data{Data: req.GetData()}})
 		}
-		if err != nil {
-			return err
+	}
+	return unlessEOF(err)
+}
+
+// A message is a pooled [wire.Buffer].
+type message struct {
+	buf [messageSize]byte
+	n   int
+}
+
+var messages = sync.Pool{New: func() any { return new(message) }}
+
+func (m *message) Bytes() []byte { return m.buf[:m.n] }
+func (m *message) Free()         { messages.Put(m) }
+
+// sendAll sends src over a tuned stream.
+func sendAll(stream interface{ SendMsg(any) error }, src io.Reader) (err error) {
+	for err == nil {
+		m, _ := messages.Get().(*message)
+		if m.n, err = src.Read(m.buf[:]); err == nil {
+			err = stream.SendMsg(m)
 		}
 	}
+	return unlessEOF(err)
+}
+
+func unlessEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }

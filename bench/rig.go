@@ -4,56 +4,136 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-
+	"github.com/keyberg/keyberg/bench/measure"
 	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/keyfile"
+	"github.com/keyberg/keyberg/internal/load"
 	"github.com/keyberg/keyberg/internal/vaulttest"
 )
 
 const keyID = "bench"
 
-// daemonConfig is the daemon as it is meant to run: with a policy and an audit log.
-const daemonConfig = `
-listen: [{address: "unix:keyberg.sock"}]
-providers: {vault: {type: vault, address: %q, token: %q}}
-cache: {ttl: 1h}
+// asShipped makes a daemon run as it is meant to: with a policy and an audit log.
+const asShipped = `
 audit: {path: audit.jsonl}
-policy: {rules: [{users: ["uid:%d"], keys: ["*"], actions: ["*"]}]}
+policy: {rules: [{users: ["uid:*", "cert:CN=sidecar"], keys: ["*"], actions: ["*"]}]}
 `
 
-// A rig is the contenders, running.
+// A rig is what all parts of a run share.
 type rig struct {
 	*lab
-	program string
-	vault   *vaulttest.Server
-	keyberg *client.Client
-	peer    *grpc.ClientConn
+	options
+	report *measure.Report
+	vault  *vaulttest.Server
+	token  string
 }
 
-func newRig(l *lab, program string) *rig {
-	r := &rig{lab: l, program: program, vault: vaulttest.StartUncounted(l)}
+func newRig(l *lab, opts options) *rig {
+	r := &rig{lab: l, options: opts, report: measure.NewReport(os.Stdout), vault: vaulttest.StartUncounted(l)}
 	r.vault.CreateKey(keyID)
-	r.keyberg, _ = r.startDaemon()
-
-	self, err := os.Executable()
-	l.must(err)
-	socket := filepath.Join(l.TempDir(), "peer.sock")
-	l.start(self, "-peer", socket)
-	r.peer, err = grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.WaitForReady(true)))
-	l.must(err)
+	r.token = r.vault.LeastPrivilegeToken()
 	return r
 }
 
-func (r *rig) startDaemon() (c *client.Client, pid int) {
-	dir := r.TempDir()
-	config := filepath.Join(dir, "keyberg.yaml")
-	r.must(os.WriteFile(config, fmt.Appendf(nil, daemonConfig, r.vault.Address, r.vault.LeastPrivilegeToken(), os.Getuid()), 0o600))
-	pid = r.start(r.program, "serve", "--config", config)
-	c, err := client.New(client.Config{Address: filepath.Join(dir, "keyberg.sock")})
+// compare runs and prints a table, and returns its results.
+func (r *rig) compare(id, title string, contenders ...measure.Contender) []measure.Result {
+	table, err := measure.Compare(id, title, r.rounds, contenders...)
 	r.must(err)
+	r.report.Add(table)
+	return table.Results
+}
+
+// A daemon is a keyberg process and a client of it.
+type daemon struct {
+	load.Daemon
+	rig     *rig
+	config  string
+	process measure.Process
+	stop    func()
+}
+
+// onVault returns the config for the rig's Vault, reached at address.
+func (r *rig) onVault(address string) string {
+	return fmt.Sprintf("providers: {vault: {type: vault, address: %q, token: %q}}\ncache: {ttl: 1h}\n", address, r.token)
+}
+
+// onKeyring returns the config for a new keyring, which fills a cache quickly.
+func (r *rig) onKeyring() string {
+	path := filepath.Join(r.TempDir(), "keyring.json")
+	r.must(keyfile.Create(path, keyID))
+	return fmt.Sprintf("providers: {local: {type: keyring, path: %q}}\ncache: {ttl: 1h}\n", path)
+}
+
+// daemon starts one that listens on a socket, and on the further listeners.
+func (r *rig) daemon(yaml string, listeners ...string) *daemon {
+	dir := r.TempDir()
+	listen := "listen:\n- {address: \"unix:keyberg.sock\"}\n"
+	for _, listener := range listeners {
+		listen += "- " + listener + "\n"
+	}
+	d := &daemon{rig: r, config: filepath.Join(dir, "keyberg.yaml")}
+	r.must(os.WriteFile(d.config, []byte(listen+yaml+asShipped), 0o600))
+	d.start()
+	c, err := client.New(client.Config{Address: d.socket()})
+	r.must(err)
+	r.Cleanup(func() { _ = c.Close() })
 	r.must(c.Ping(r.ctx))
-	return c, pid
+	d.Daemon = load.Daemon{Client: c, KeyID: keyID}
+	return d
+}
+
+func (d *daemon) socket() string { return filepath.Join(filepath.Dir(d.config), "keyberg.sock") }
+
+// start returns once the daemon's socket is there.
+func (d *daemon) start() {
+	d.process, d.stop = d.rig.start(d.rig.keyberg, "serve", "--config", d.config)
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
+		if _, err := os.Stat(d.socket()); err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			d.rig.Fatalf("the daemon does not start; try: %s config check %s", d.rig.keyberg, d.config)
+		}
+	}
+}
+
+func (d *daemon) kmsCalls() (calls int64) {
+	status, err := d.Status(d.rig.ctx)
+	d.rig.must(err)
+	for _, p := range status.GetProviders() {
+		calls += p.GetCalls()
+	}
+	return calls
+}
+
+func (d *daemon) keys(n int, mode client.Mode) []client.Key {
+	keys, err := d.Keys(d.rig.ctx, n, mode)
+	d.rig.must(err)
+	return keys
+}
+
+// contender returns the daemon as one.
+func (d *daemon) contender(name, unit string, turn func() (load.Sample, error)) measure.Contender {
+	return measure.Contender{Name: name, Unit: unit, Server: d.process, KMSCalls: d.kmsCalls, Turn: turn}
+}
+
+// closed returns a turn in which each caller makes one call after another.
+func (r *rig) closed(callers int, call load.Call) func() (load.Sample, error) {
+	return func() (load.Sample, error) { return load.Closed(r.ctx, callers, r.turn, call) }
+}
+
+// timed returns a turn that does so many units of work in one go.
+func timed(units float64, work func() error) func() (load.Sample, error) {
+	return func() (load.Sample, error) {
+		start := time.Now()
+		err := work()
+		return load.Sample{Units: units, Elapsed: time.Since(start)}, err
+	}
+}
+
+func (r *rig) vaultProcess() measure.Process {
+	return measure.Find("-dev-listen-address=" + strings.TrimPrefix(r.vault.Address, "http://"))
 }

@@ -2,130 +2,149 @@ package main
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
-	"hash/crc32"
 	"io"
-	"os"
-	"time"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 
-	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/bench/measure"
+	"github.com/keyberg/keyberg/internal/ags1"
+	"github.com/keyberg/keyberg/internal/load"
+	"github.com/keyberg/keyberg/internal/wire"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
-const messageSize = 256 << 10
+const streamSize = 512 << 20
 
-// streams pits sealed streams against a bare gRPC echo of the same bytes. The
-// output of each goes to memory, and is checked once the clock has stopped.
-func (r *rig) streams(size int) []contender {
-	plaintext := make([]byte, size)
-	rand.Read(plaintext)
-	// Written to once, so that no turn pays for faulting the pages in.
-	newBuffer := func() *bytes.Buffer { return bytes.NewBuffer(bytes.Repeat([]byte{1}, size+1<<20)) }
-	sealed, output := newBuffer(), newBuffer()
-
-	turn := func(out *bytes.Buffer, run func() error) func() (float64, error) {
-		return func() (float64, error) {
-			out.Reset()
-			start := time.Now()
-			err := run()
-			rate := float64(size) / 1e6 / time.Since(start).Seconds()
-			// What encrypt wrote is checked by decrypt, whose turn is next.
-			if err == nil && out == output && !bytes.Equal(out.Bytes(), plaintext) {
-				err = errors.New("the wrong bytes came back")
-			}
-			return rate, err
-		}
-	}
-	return []contender{
-		{name: "keyberg encrypt", turn: turn(sealed, func() error { return r.encrypt(r.keyberg, sealed, bytes.NewReader(plaintext)) })},
-		{name: "keyberg decrypt", turn: turn(output, func() error { return r.decrypt(r.keyberg, output, bytes.NewReader(sealed.Bytes())) })},
-		{name: "gRPC echo", peer: true, turn: turn(output, func() error { return r.echo(output, plaintext) })},
-	}
+func randomBytes(size int) []byte {
+	data := make([]byte, size)
+	rand.Read(data)
+	return data
 }
 
-func (r *rig) encrypt(c *client.Client, dst io.Writer, src io.Reader) error {
-	w, err := c.Encrypt(r.ctx, dst, client.Sealed{KeyID: keyID})
+// roomFor returns a buffer that has been written to once, so that no turn pays
+// for faulting its pages in.
+func roomFor(size int) *bytes.Buffer { return bytes.NewBuffer(bytes.Repeat([]byte{1}, size+1<<20)) }
+
+// streams pits sealed streams against echoes of the same bytes, from memory to memory.
+func (r *rig) streams() {
+	d := r.daemon(r.onVault(r.vault.Address))
+	plaintext, sealed, output := randomBytes(streamSize), roomFor(streamSize), roomFor(streamSize)
+	into := func(buffer *bytes.Buffer, work func() error) func() (load.Sample, error) {
+		return timed(streamSize/1e6, func() error {
+			buffer.Reset()
+			return work()
+		})
+	}
+	check := func() error { return load.Check(output.Bytes(), plaintext, nil) }
+	echo := func(name string, tuned bool, run func(context.Context, *grpc.ClientConn, *bytes.Buffer, []byte) error) measure.Contender {
+		conn, process := r.startPeer(tuned)
+		return measure.Contender{Name: name, Unit: "MB/s", Peer: true, Server: process, Check: check,
+			Turn: into(output, func() error { return run(r.ctx, conn, output, plaintext) })}
+	}
+	// What encrypt writes is checked by decrypt, whose turn is next.
+	encrypt := d.contender("keyberg Encrypt", "MB/s", into(sealed, func() error { return d.Seal(r.ctx, sealed, bytes.NewReader(plaintext)) }))
+	decrypt := d.contender("keyberg Decrypt", "MB/s", into(output, func() error { return d.Unseal(r.ctx, output, bytes.NewReader(sealed.Bytes())) }))
+	decrypt.Check = check
+
+	got := r.compare("streams", "One stream of 512 MiB", encrypt, decrypt,
+		echo("gRPC echo", false, defaultEcho), echo("tuned gRPC echo", true, tunedEcho), r.vaultStream(plaintext[:16<<20]), r.cipherAlone())
+	slower := min(got[0].Rate, got[1].Rate)
+	r.report.AtLeast("streams: over the echo", slower/got[2].Rate, 1.5)
+	r.report.AtLeast("streams: over the tuned echo", slower/got[3].Rate, 0.8)
+	r.report.AtLeast("streams: over Vault", slower/got[4].Rate, 25)
+}
+
+// duplex sends while it receives.
+func duplex(ctx context.Context, conn *grpc.ClientConn, send, receive func(pb.StreamService_EncryptClient) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	stream, err := pb.NewStreamServiceClient(conn).Encrypt(ctx)
 	if err != nil {
 		return err
 	}
-	defer w.Abort()
-	if _, err := io.Copy(w, src); err != nil {
-		return err
-	}
-	return w.Close()
+	group.Go(func() error { return cmp.Or(send(stream), stream.CloseSend()) })
+	group.Go(func() error { return receive(stream) })
+	return group.Wait()
 }
 
-func (r *rig) decrypt(c *client.Client, dst io.Writer, src io.Reader) error {
-	plaintext, err := c.Decrypt(r.ctx, src, client.Sealed{})
-	if err != nil {
-		return err
-	}
-	defer plaintext.Close()
-	_, err = io.Copy(dst, plaintext)
-	return err
-}
-
-func (r *rig) echo(dst *bytes.Buffer, src []byte) error {
-	group, ctx := errgroup.WithContext(r.ctx)
-	stream, err := pb.NewStreamServiceClient(r.peer).Encrypt(ctx)
-	if err != nil {
-		return err
-	}
-	group.Go(func() error {
-		for ; len(src) > 0; src = src[min(messageSize, len(src)):] {
-			if err := stream.Send(&pb.EncryptRequest{Part: &pb.EncryptRequest_Data{Data: src[:min(messageSize, len(src))]}}); err != nil {
+func defaultEcho(ctx context.Context, conn *grpc.ClientConn, dst *bytes.Buffer, src []byte) error {
+	return duplex(ctx, conn, func(stream pb.StreamService_EncryptClient) error {
+		for data := range slices.Chunk(src, messageSize) {
+			if err := stream.Send(&pb.EncryptRequest{Part: &pb.EncryptRequest_Data{Data: data}}); err != nil {
 				return err
 			}
 		}
-		return stream.CloseSend()
-	})
-	group.Go(func() error {
+		return nil
+	}, func(stream pb.StreamService_EncryptClient) error {
 		for {
 			resp, err := stream.Recv()
-			if errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
+			if err != nil {
+				return unlessEOF(err)
 			}
 			dst.Write(resp.GetData())
 		}
 	})
-	return group.Wait()
 }
 
-// peakMemory pipes size bytes through Encrypt and Decrypt on a new daemon, and
-// returns the most memory that the daemon ever had resident. It needs Linux.
-func (r *rig) peakMemory(size int64) int64 {
-	c, pid := r.startDaemon()
-	sent, received := crc32.NewIEEE(), crc32.NewIEEE()
-	pipeOut, pipeIn := io.Pipe()
-	go func() {
-		pipeIn.CloseWithError(r.encrypt(c, pipeIn, io.TeeReader(io.LimitReader(new(counter), size), sent)))
-	}()
-	r.must(r.decrypt(c, received, pipeOut))
-	if sent.Sum32() != received.Sum32() {
-		r.Fatal("the wrong bytes came back")
+func tunedEcho(ctx context.Context, conn *grpc.ClientConn, dst *bytes.Buffer, src []byte) error {
+	return duplex(ctx, conn, func(stream pb.StreamService_EncryptClient) error {
+		return sendAll(stream, bytes.NewReader(src))
+	}, func(stream pb.StreamService_EncryptClient) error {
+		_, err := io.Copy(dst, &wire.Receiver{Stream: stream})
+		return err
+	})
+}
+
+// vaultStream encrypts through transit, two requests at a time, in pieces near
+// the largest that Vault takes.
+func (r *rig) vaultStream(plaintext []byte) measure.Contender {
+	vault, pieces := r.transit(r.vault.Address), slices.Collect(slices.Chunk(plaintext, 512<<10))
+	sealed := make([]transitData, len(pieces))
+	each := func(do func(i int) error) error {
+		var group errgroup.Group
+		group.SetLimit(2)
+		for i := range pieces {
+			group.Go(func() error { return do(i) })
+		}
+		return group.Wait()
 	}
-	// Not the Maxrss of rusage, which starts from the parent's.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	r.must(err)
-	_, line, _ := bytes.Cut(status, []byte("VmHWM:"))
-	var kiB int64
-	_, err = fmt.Sscan(string(line), &kiB)
-	r.must(err)
-	return kiB << 10
+	return measure.Contender{
+		Name: "Vault transit", Unit: "MB/s", Peer: true, Server: r.vaultProcess(),
+		Turn: timed(float64(len(plaintext))/1e6, func() error {
+			return each(func(i int) (err error) {
+				sealed[i], err = vault.call(r.ctx, "encrypt", transitData{Plaintext: pieces[i]})
+				return err
+			})
+		}),
+		Check: func() error {
+			return each(func(i int) error {
+				got, err := vault.call(r.ctx, "decrypt", sealed[i])
+				return load.Check(got.Plaintext, pieces[i], err)
+			})
+		},
+	}
 }
 
-// A counter is an endless input in which no two reads give the same bytes.
-type counter int
-
-func (c *counter) Read(p []byte) (int, error) {
-	*c++
-	clear(p)
-	copy(p, fmt.Sprint(*c))
-	return len(p), nil
+// cipherAlone seals and opens one block over and over, on one core.
+func (r *rig) cipherAlone() measure.Contender {
+	cipher, err := ags1.NewCipher(randomBytes(32), nil)
+	r.must(err)
+	want := randomBytes(ags1.BlockSize)
+	block := append(make([]byte, 0, ags1.StoredBlockSize), want...)
+	return measure.Contender{
+		Name: "the cipher alone, one core", Unit: "MB/s", Peer: true,
+		Turn: timed(streamSize/1e6, func() (err error) {
+			for i := 0; i < streamSize/ags1.BlockSize/2 && err == nil; i++ {
+				if block, err = cipher.Seal(0, block); err == nil {
+					block, err = cipher.Open(0, block)
+				}
+			}
+			return err
+		}),
+		Check: func() error { return load.Check(block, want, nil) },
+	}
 }

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/keyberg/keyberg/bench/measure"
+	"github.com/keyberg/keyberg/internal/faultproxy"
+	"github.com/keyberg/keyberg/internal/load"
+)
+
+// cloud makes a key for each file against a KMS that a proxy has slowed down and
+// limited as Cloud KMS is by default.
+func (r *rig) cloud() {
+	proxy, err := faultproxy.HTTP(r.vault.Address)
+	r.must(err)
+	r.Cleanup(proxy.Close)
+	proxy.SetDelay(20 * time.Millisecond)
+	proxy.SetQuota(1000)
+
+	slow, direct, key := r.transit(proxy.URL()), r.transit(r.vault.Address), randomBytes(32)
+	wrapped := make(chan transitData, 1<<16)
+	r.compare("cloud", "A key for each file, 64 callers; simulated KMS of 20 ms and 1,000 calls/s",
+		r.generating(r.daemon(r.onVault(proxy.URL())), "keyberg, envelope generate"),
+		measure.Contender{
+			Name: "straight to the KMS", Unit: "calls/s", Peer: true,
+			KMSCalls: func() int64 { return int64(proxy.Requests()) },
+			Turn: r.closed(manyCallers, func(ctx context.Context) error {
+				for {
+					if got, err := slow.call(ctx, "encrypt", transitData{Plaintext: key}); !errors.Is(err, errThrottled) {
+						wrapped <- got
+						return err
+					}
+				}
+			}),
+			Check: func() (err error) {
+				for len(wrapped) > 0 && err == nil {
+					got, callErr := direct.call(r.ctx, "decrypt", <-wrapped)
+					err = load.Check(got.Plaintext, key, callErr)
+				}
+				return err
+			},
+		})
+}

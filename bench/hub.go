@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/keyberg/keyberg/bench/measure"
+	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/certtest"
+	"github.com/keyberg/keyberg/internal/guard"
+	"github.com/keyberg/keyberg/internal/hub"
+	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/load"
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+const fleetSize = 2000
+
+// hub measures two replicas over mutual TLS: through one real sidecar, and then
+// under a whole fleet.
+func (r *rig) hub() {
+	ca := certtest.NewCA(r.lab)
+	server, sidecar := ca.Server(), ca.Client("sidecar")
+	var replicas []*daemon
+	var addresses []wire.Address
+	for range 2 {
+		address := r.freeAddress()
+		addresses = append(addresses, wire.Address{Network: "tcp", Name: address})
+		replicas = append(replicas, r.daemon(r.onVault(r.vault.Address),
+			fmt.Sprintf("{address: %q, tls: {cert_file: %q, key_file: %q, client_ca_file: %q}}", address, server.CertFile, server.KeyFile, ca.File)))
+	}
+
+	through := r.generating(r.daemon(fmt.Sprintf("providers: {hub: {type: upstream, address: %q, tls: {ca_file: %q, cert_file: %q, key_file: %q}}}\n",
+		addresses[0], ca.File, sidecar.CertFile, sidecar.KeyFile)), "keyberg, sidecar and hub")
+	through.Server, through.KMSCalls = replicas[0].process, replicas[0].kmsCalls
+	got := r.compare("hub", "Envelope keys through a hub, 64 callers", through, r.emptyCall()(r.by(manyCallers)))
+	r.report.AtLeast("envelope key through a hub: over the empty call", got[0].Rate/got[1].Rate, 0.33)
+
+	config := client.Config{TLS: client.TLS{CAFile: ca.File, CertFile: sidecar.CertFile, KeyFile: sidecar.KeyFile}}
+	r.fleet(replicas, func() *hub.Hub { return r.upstream(addresses, config) })
+}
+
+// fleet has sidecars connect all at once, and go on asking while each replica in
+// turn restarts. They are the daemon's own code for a hub, in this process,
+// since so many processes would not fit the machine.
+func (r *rig) fleet(replicas []*daemon, newSidecar func() *hub.Hub) {
+	want := replicas[0].keys(1, client.Envelope)[0]
+	sidecars := make([]*hub.Hub, fleetSize)
+	for i := range sidecars {
+		sidecars[i] = newSidecar()
+	}
+	var calls, failed atomic.Int64
+	ask := func(ctx context.Context, sidecar *hub.Hub) {
+		got, err := sidecar.Unwrap(ctx, keys.Request{KeyID: keyID}, want.Wrapped)
+		if err = load.Check(got.Plaintext.Reveal(), want.Plaintext, err); err != nil && failed.Add(1) == 1 {
+			fmt.Println("the first failure:", err)
+		}
+		calls.Add(1)
+	}
+
+	var next atomic.Int64
+	replicas[0].process.ResetPeak()
+	cold, err := load.Closed(r.ctx, fleetSize, 0, func(ctx context.Context) error {
+		ask(ctx, sidecars[next.Add(1)-1])
+		return nil
+	})
+	r.must(err)
+	r.report.Add(measure.Table{ID: "fleet", Title: "2,000 cold sidecars at once, two replicas; one run", Results: []measure.Result{{
+		Name: "connect and unwrap", Unit: "sidecars/s", Rate: cold.Rate(), Lowest: cold.Rate(), Highest: cold.Rate(),
+		P50: cold.P50.Seconds() * 1e6, P99: cold.P99.Seconds() * 1e6, PeakMB: replicas[0].process.PeakMB(),
+	}}})
+
+	var done atomic.Bool
+	var asking sync.WaitGroup
+	for i, sidecar := range sidecars {
+		asking.Go(func() {
+			for time.Sleep(time.Duration(i) * time.Second / fleetSize); !done.Load(); time.Sleep(time.Second) {
+				ask(r.ctx, sidecar)
+			}
+		})
+	}
+	for _, replica := range replicas {
+		time.Sleep(3 * time.Second)
+		replica.stop()
+		replica.start()
+	}
+	time.Sleep(3 * time.Second)
+	done.Store(true)
+	asking.Wait()
+	r.report.AtMost(fmt.Sprintf("2,000 sidecars and a rolling restart: failed calls of %d", calls.Load()), float64(failed.Load()), 0)
+}
+
+// upstream returns a sidecar's way to the hub, with the daemon's defaults and no cache.
+func (r *rig) upstream(addresses []wire.Address, config client.Config) *hub.Hub {
+	replicas, err := hub.NewReplicas(addresses, config, 2*time.Minute)
+	none, cacheErr := cache.New(cache.Options{MaxEntries: 1})
+	r.must(cmp.Or(err, cacheErr))
+	r.Cleanup(func() { _ = replicas.Close() })
+	return &hub.Hub{Replicas: replicas, Cache: none, Guard: guard.New(guard.Options{Timeout: 12 * time.Second, Patient: true}, slog.New(slog.DiscardHandler))}
+}
+
+func (r *rig) freeAddress() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r.must(err)
+	defer listener.Close()
+	return listener.Addr().String()
+}

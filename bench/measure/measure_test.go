@@ -1,0 +1,44 @@
+package measure
+
+import (
+	"encoding/xml"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/load"
+)
+
+func TestContendersTakeTurnsAndTheWarmUpDoesNotCount(t *testing.T) {
+	var order string
+	scripted := func(name string, rates ...float64) Contender {
+		return Contender{Name: name, Unit: "calls/s", KMSCalls: func() int64 { return int64(strings.Count(order, name)) }, Turn: func() (load.Sample, error) {
+			order += name
+			return load.Sample{Units: rates[strings.Count(order, name)-1], Elapsed: time.Second}, nil
+		}}
+	}
+	table, err := Compare("id", "A & B", 3, scripted("<", 999, 30, 10, 20), scripted("b", 1, 5, 5, 5))
+	if r := table.Results[0]; err != nil || order != "<b<b<b<b" || r.Rate != 20 || r.Lowest != 10 || r.Highest != 30 || *r.KMSCalls != 1 {
+		t.Fatalf("order %s, %+v, %v", order, r, err)
+	}
+
+	var text strings.Builder
+	report, dir := NewReport(&text), t.TempDir()
+	report.Add(table)
+	report.AtLeast("speed", 0.5, 0.7)
+	err = report.Finish(dir, "run")
+	svg, readErr := os.ReadFile(filepath.Join(dir, "id.svg"))
+	if err := errors.Join(err, readErr, xml.Unmarshal(svg, new(struct{}))); err != nil || !strings.Contains(text.String(), "MISSED") {
+		t.Errorf("%v\n%s", err, &text)
+	}
+}
+
+func TestAFailedCheckEndsTheComparison(t *testing.T) {
+	c := Contender{Turn: func() (load.Sample, error) { return load.Sample{}, nil }, Check: func() error { return load.ErrWrongAnswer }}
+	if _, err := Compare("", "", 1, c); !errors.Is(err, load.ErrWrongAnswer) {
+		t.Errorf("got %v", err)
+	}
+}

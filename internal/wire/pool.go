@@ -1,0 +1,36 @@
+package wire
+
+import (
+	"sync"
+
+	"google.golang.org/grpc/mem"
+)
+
+// frameSize is the most data in one of gRPC's HTTP/2 frames.
+const frameSize = 16 << 10
+
+// BufferPool returns a pool for a connection's incoming frames. gRPC's own
+// clears each buffer just before the frame overwrites it, which is a tenth of
+// the cost of a stream.
+func BufferPool() mem.BufferPool {
+	return &framePool{frames: sync.Pool{New: func() any { return new(make([]byte, frameSize)) }}}
+}
+
+type framePool struct{ frames sync.Pool }
+
+func (p *framePool) Get(length int) *[]byte {
+	if length <= frameSize/4 || length > frameSize {
+		return mem.DefaultBufferPool().Get(length)
+	}
+	buf, _ := p.frames.Get().(*[]byte)
+	*buf = (*buf)[:length]
+	return buf
+}
+
+func (p *framePool) Put(buf *[]byte) {
+	if cap(*buf) == frameSize {
+		p.frames.Put(buf)
+	} else {
+		mem.DefaultBufferPool().Put(buf)
+	}
+}
