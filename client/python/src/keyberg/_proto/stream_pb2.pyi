@@ -101,3 +101,57 @@ class Trailer(_message.Message):
     ciphertext_length: int
     total_plaintext_length: int
     def __init__(self, plaintext_length: _Optional[int] = ..., ciphertext_length: _Optional[int] = ..., total_plaintext_length: _Optional[int] = ...) -> None: ...
+
+class EncryptFileRequest(_message.Message):
+    __slots__ = ("sealed", "raw", "files")
+    SEALED_FIELD_NUMBER: _ClassVar[int]
+    RAW_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    sealed: Sealed
+    raw: Raw
+    files: Files
+    def __init__(self, sealed: _Optional[_Union[Sealed, _Mapping]] = ..., raw: _Optional[_Union[Raw, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ...) -> None: ...
+
+class DecryptFileRequest(_message.Message):
+    __slots__ = ("sealed", "raw", "files")
+    SEALED_FIELD_NUMBER: _ClassVar[int]
+    RAW_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    sealed: Sealed
+    raw: Raw
+    files: Files
+    def __init__(self, sealed: _Optional[_Union[Sealed, _Mapping]] = ..., raw: _Optional[_Union[Raw, _Mapping]] = ..., files: _Optional[_Union[Files, _Mapping]] = ...) -> None: ...
+
+class Files(_message.Message):
+    __slots__ = ("source", "destination", "replace")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    DESTINATION_FIELD_NUMBER: _ClassVar[int]
+    REPLACE_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    destination: str
+    replace: bool
+    def __init__(self, source: _Optional[str] = ..., destination: _Optional[str] = ..., replace: bool = ...) -> None: ...
+
+class EncryptFileResponse(_message.Message):
+    __slots__ = ("trailer", "progress")
+    TRAILER_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    trailer: Trailer
+    progress: Progress
+    def __init__(self, trailer: _Optional[_Union[Trailer, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ...) -> None: ...
+
+class DecryptFileResponse(_message.Message):
+    __slots__ = ("trailer", "progress")
+    TRAILER_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    trailer: Trailer
+    progress: Progress
+    def __init__(self, trailer: _Optional[_Union[Trailer, _Mapping]] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ...) -> None: ...
+
+class Progress(_message.Message):
+    __slots__ = ("done", "total")
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    done: int
+    total: int
+    def __init__(self, done: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
