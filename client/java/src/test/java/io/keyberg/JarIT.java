@@ -46,8 +46,21 @@ class JarIT extends DaemonCase {
     assertThrows(ClassNotFoundException.class, () -> Class.forName("io.grpc.Channel"));
     String allowed =
         "io/keyberg/(shaded/.*|(iceberg/|parquet/)?[^/]*)\\.class"
-            + "|META-INF/(MANIFEST.MF|LICENSE|maven/.*|services/io\\.keyberg\\.shaded\\..*)";
+            + "|META-INF/(MANIFEST.MF|LICENSE|NOTICE|maven/.*|services/io\\.keyberg\\.shaded\\..*)";
     assertEquals(List.of(), entries().stream().filter(name -> !name.matches(allowed)).toList());
+  }
+
+  @Test
+  void theNoticeNamesAllThatIsBundled() throws Exception {
+    try (ZipFile jar = new ZipFile(home(KeybergClient.class))) {
+      String notice =
+          new String(jar.getInputStream(jar.getEntry("META-INF/NOTICE")).readAllBytes(), UTF_8);
+      entries().stream()
+          .filter(name -> name.matches("io/keyberg/shaded/(?!v1/).*"))
+          .map(name -> name.replaceFirst("io/keyberg/shaded/((com/)?\\w+/\\w+)/.*", "$1"))
+          .distinct()
+          .forEach(name -> assertTrue(notice.contains(name.replace('/', '.') + " "), name));
+    }
   }
 
   @Test
