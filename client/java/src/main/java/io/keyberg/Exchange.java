@@ -36,9 +36,15 @@ final class Exchange<Q, R> {
     try {
       return caller.retry(
           channel -> {
+            if (Thread.currentThread().isInterrupted()) {
+              throw KeybergException.interrupted();
+            }
             Exchange<Q, R> exchange =
                 new Exchange<>(caller, channel.newCall(method, CallOptions.DEFAULT));
             exchange.start(header);
+            if (method.getType().clientSendsOneMessage()) {
+              exchange.endInput();
+            }
             exchange.await(!answered);
             return exchange;
           });
@@ -107,6 +113,11 @@ final class Exchange<Q, R> {
   /** Returns true for a response or room, and false if the call has ended with success. */
   private boolean await(boolean orRoom) {
     while (true) {
+      // A thread that is slower than the daemon never waits, and must see an interrupt too.
+      if (Thread.currentThread().isInterrupted()) {
+        cancel();
+        throw KeybergException.interrupted();
+      }
       events.drainPermits();
       // The end comes after the last response, so look at it first.
       StatusRuntimeException ended = end;
@@ -161,7 +172,7 @@ final class Exchange<Q, R> {
         failure.getCause() instanceof KeybergException cause ? cause : failure);
   }
 
-  private static IOException checked(KeybergException e) {
+  static IOException checked(KeybergException e) {
     return new IOException(e.getMessage(), e);
   }
 }

@@ -17,9 +17,11 @@ import io.keyberg.v1.WrapMode;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.function.BiConsumer;
 import java.util.function.Supplier;
 
 /**
@@ -160,5 +162,34 @@ public final class KeybergClient {
    */
   public InputStream decrypt(InputStream source, StreamForm form) throws IOException {
     return new DecryptingInputStream(caller, source, form);
+  }
+
+  /**
+   * Has the daemon encrypt one file into another, and returns the size of that. Both must be in
+   * folders that its config shares. The destination appears whole or not at all. An interrupt, or
+   * an exception from {@code progress}, cancels the call.
+   *
+   * @param replace whether the destination may take the place of a file
+   * @param progress if not null, is given the source's bytes done and in all, on this thread
+   */
+  public long encryptFile(
+      Path source,
+      Path destination,
+      StreamForm form,
+      boolean replace,
+      BiConsumer<Long, Long> progress)
+      throws IOException {
+    return new FileCall(caller, source, destination, replace, progress).encrypt(form);
+  }
+
+  /** The inverse of {@link #encryptFile}. */
+  public long decryptFile(
+      Path source,
+      Path destination,
+      StreamForm form,
+      boolean replace,
+      BiConsumer<Long, Long> progress)
+      throws IOException {
+    return new FileCall(caller, source, destination, replace, progress).decrypt(form);
   }
 }

@@ -21,7 +21,8 @@ public final class KeybergException extends RuntimeException {
 
   /**
    * Returns the daemon's reason, such as {@code DENIED}, or one of the client's own: {@code
-   * UNREACHABLE}, {@code TIMEOUT} or {@code BAD_SETTINGS}. Later versions may add others.
+   * UNREACHABLE}, {@code TIMEOUT}, {@code CANCELED} or {@code BAD_SETTINGS}. Later versions may add
+   * others.
    */
   public String reason() {
     return reason;

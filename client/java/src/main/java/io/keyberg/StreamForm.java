@@ -1,7 +1,9 @@
 package io.keyberg;
 
 import com.google.protobuf.ByteString;
+import io.keyberg.v1.DecryptFileRequest;
 import io.keyberg.v1.DecryptHeader;
+import io.keyberg.v1.EncryptFileRequest;
 import io.keyberg.v1.EncryptHeader;
 import io.keyberg.v1.Raw;
 import io.keyberg.v1.Sealed;
@@ -44,6 +46,16 @@ public final class StreamForm {
             .setAadPrefix(Wire.optional(aadPrefix))
             .setCiphertextLength(ciphertextLength)
             .build());
+  }
+
+  EncryptFileRequest.Builder encryptFileRequest() {
+    EncryptFileRequest.Builder request = EncryptFileRequest.newBuilder();
+    return raw == null ? request.setSealed(sealed) : request.setRaw(raw);
+  }
+
+  DecryptFileRequest.Builder decryptFileRequest() {
+    DecryptFileRequest.Builder request = DecryptFileRequest.newBuilder();
+    return raw == null ? request.setSealed(sealed) : request.setRaw(raw);
   }
 
   EncryptHeader encryptHeader() {
