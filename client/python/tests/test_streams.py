@@ -1,6 +1,7 @@
 import gc
 import io
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -268,3 +269,29 @@ def test_memory_is_flat(daemon):
     # Through a shell, because Linux starts a child's peak at that of its parent.
     command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", FLAT, daemon.address]
     assert int(subprocess.check_output(command, cwd=daemon.folder, timeout=100)) < 64
+
+
+def test_an_interrupted_pipe_is_over(client):
+    go_on = threading.Event()
+
+    class Stalling(Pipe):
+        def read(self, size):
+            if not go_on.is_set():
+                time.sleep(0.2)  # until the reader waits for the daemon
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                go_on.wait()
+            return super().read(size)
+
+    # A job in the background starts with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with client.decrypt(Stalling(encrypt(client, DATA))) as reader:
+            with pytest.raises(KeyboardInterrupt):
+                reader.read(1)
+            go_on.set()
+            time.sleep(0.2)  # the answer to the abandoned read arrives
+            with pytest.raises(keyberg.CanceledError):
+                reader.read(16)
+    finally:
+        go_on.set()
+        signal.signal(signal.SIGINT, before)

@@ -55,8 +55,11 @@ class Stream:
         if offset == self._offset + len(self._chunk):
             try:
                 self._offset, self._chunk = offset, self._session.read()
-            except Exception as error:
-                self._error = error
+            except BaseException as error:
+                # Even after KeyboardInterrupt: gRPC still has the abandoned read under way.
+                interrupted = CanceledError("the stream was interrupted")
+                self._error = error if isinstance(error, Exception) else interrupted
+                self._session.close()
                 raise
         return memoryview(self._chunk)[offset - self._offset :]
 
