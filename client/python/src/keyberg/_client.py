@@ -7,9 +7,12 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
 from keyberg._errors import Error, InvalidRequestError, from_reason
+from keyberg._files import Progress, files, follow
 from keyberg._link import Link, Settings
 from keyberg._proto import keys_pb2 as pb
+from keyberg._proto import stream_pb2
 from keyberg._reader import Reader, plaintext_of
+from keyberg._session import form_field
 from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed, Sink, Source
 from keyberg._writer import Encryption, Writer
 
@@ -163,6 +166,37 @@ class Client:
         Another thread reads from src, so leave it alone until the reader is closed.
         """
         return Reader(plaintext_of(self._link, src, form))
+
+    def encrypt_file(
+        self,
+        src: _Path,
+        dst: _Path,
+        form: Sealed | Raw,
+        *,
+        replace: bool = False,
+        progress: Progress | None = None,
+    ) -> int:
+        """Have the daemon encrypt one file into another, and return the size of that.
+
+        Both must be in folders that its config shares. dst appears whole or not at all.
+        progress is given the bytes of src that are done, and their total. An exception
+        from it, or KeyboardInterrupt, cancels the call.
+        """
+        request = stream_pb2.EncryptFileRequest(files=files(src, dst, replace), **form_field(form))
+        return follow(self._link, request, progress).ciphertext_length
+
+    def decrypt_file(
+        self,
+        src: _Path,
+        dst: _Path,
+        form: Sealed | Raw = Sealed(),  # noqa: B008 (frozen)
+        *,
+        replace: bool = False,
+        progress: Progress | None = None,
+    ) -> int:
+        """The inverse of `encrypt_file`."""
+        request = stream_pb2.DecryptFileRequest(files=files(src, dst, replace), **form_field(form))
+        return follow(self._link, request, progress).plaintext_length
 
     def close(self) -> None:
         """End the connection, and the calls that are running on it."""

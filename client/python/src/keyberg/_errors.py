@@ -51,6 +51,12 @@ class StreamCorruptError(Error):
     reason = "STREAM_CORRUPT"
 
 
+class FileFailedError(Error):
+    """A shared file is missing, is in the way, has changed, or cannot be read or written."""
+
+    reason = "FILE_FAILED"
+
+
 class KeyNotFoundError(Error):
     """No route or no KMS knows the key id."""
 
