@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyberg/keyberg/engines/internal/enginetest"
+	"github.com/keyberg/keyberg/internal/enginetest"
 )
 
 // uncompressed leaves a plain table's strings as they are in its files.
@@ -19,7 +19,7 @@ const uncompressed = `'write.parquet.compression-codec' = 'uncompressed',
 // create makes an encrypted table.
 func (l *lab) create(t *testing.T, table, keyID string) {
 	t.Helper()
-	l.run(t, fmt.Sprintf(`CREATE TABLE %s (id INT, item STRING) USING iceberg
+	l.Run(t, fmt.Sprintf(`CREATE TABLE %s (id INT, item STRING) USING iceberg
 		TBLPROPERTIES ('format-version' = '3', 'encryption.key-id' = '%s', %s)`, table, keyID, uncompressed))
 }
 
@@ -34,7 +34,7 @@ func (l *lab) catalog(t *testing.T, name string, changes ...string) {
 	}
 	for key, value := range settings {
 		if value != "" {
-			l.set(t, "spark.sql.catalog."+name+key, value)
+			l.Set(t, "spark.sql.catalog."+name+key, value)
 		}
 	}
 }
@@ -61,7 +61,7 @@ func lakeSettings(properties string) map[string]string {
 	return settings
 }
 
-func (l *lab) folder(table string) string { return filepath.Join(l.warehouse, "shop.db", table) }
+func (l *lab) folder(table string) string { return filepath.Join(l.Warehouse, "shop.db", table) }
 
 // plaintextFiles runs the docs' shell check in a table's folder.
 func (l *lab) plaintextFiles(t *testing.T, folder string) string {
@@ -75,7 +75,7 @@ func (l *lab) plaintextFiles(t *testing.T, folder string) string {
 func (l *lab) keylessFiles(t *testing.T, table string) []string {
 	t.Helper()
 	check := l.example(t, sparkPage, "Check that the files are encrypted", "sql")
-	return l.run(t, strings.ReplaceAll(check, "lake.shop.orders", table))
+	return l.Run(t, strings.ReplaceAll(check, "lake.shop.orders", table))
 }
 
 func (l *lab) wantEncrypted(t *testing.T, table string) {
@@ -83,19 +83,19 @@ func (l *lab) wantEncrypted(t *testing.T, table string) {
 	if files := l.plaintextFiles(t, l.folder(table)); files != "" {
 		t.Error(files)
 	}
-	if files := filesWith(t, l.warehouse, marker); files != nil {
+	if files := filesWith(t, l.Warehouse, marker); files != nil {
 		t.Errorf("the marker is in %q", files)
 	}
 }
 
 func (l *lab) testManual(t *testing.T) {
-	l.run(t, l.example(t, sparkPage, "Create a table", "sql"))
-	l.want(t, "SELECT * FROM lake.shop.orders", "1,apple", "2,pear")
+	l.Run(t, l.example(t, sparkPage, "Create a table", "sql"))
+	l.Want(t, "SELECT * FROM lake.shop.orders", "1,apple", "2,pear")
 	l.wantEncrypted(t, "orders")
 	if files := l.keylessFiles(t, "lake.shop.orders"); len(files) > 0 {
 		t.Errorf("these files have no key: %q", files)
 	}
-	l.wantFailure(t, "CREATE TABLE lake.shop.v2 (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
+	l.WantFailure(t, "CREATE TABLE lake.shop.v2 (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
 		"Invalid properties for v2")
 }
 
@@ -104,8 +104,8 @@ func (l *lab) testTableLife(t *testing.T) {
 	history := map[string][]string{} // rows by snapshot
 	commit := func(statement string, rows ...string) {
 		t.Helper()
-		l.run(t, statement)
-		history[l.run(t, "SELECT snapshot_id FROM "+table+".refs")[0]] = rows
+		l.Run(t, statement)
+		history[l.Run(t, "SELECT snapshot_id FROM "+table+".refs")[0]] = rows
 	}
 
 	l.create(t, table, "rotated")
@@ -118,16 +118,16 @@ func (l *lab) testTableLife(t *testing.T) {
 	l.vault.Rotate("rotated")
 	l.purge(t)
 	mode, vectors := "merge-on-read", "1"
-	if l.isIceberg("1.11.0") { // which loses a deletion vector's key
+	if l.IsIceberg("1.11.0") { // which loses a deletion vector's key
 		mode, vectors = "copy-on-write", "0"
 	}
-	l.run(t, "ALTER TABLE "+table+" SET TBLPROPERTIES ('write.delete.mode' = '"+mode+"')")
+	l.Run(t, "ALTER TABLE "+table+" SET TBLPROPERTIES ('write.delete.mode' = '"+mode+"')")
 	commit("DELETE FROM "+table+" WHERE id = 3", "1,"+a, "2,"+b, "4,"+a, "5,"+b)
-	l.want(t, "SELECT count(*) FROM "+table+".delete_files", vectors)
+	l.Want(t, "SELECT count(*) FROM "+table+".delete_files", vectors)
 	last := []string{"1," + a, "2," + b, "4," + a, "5," + b, "6," + b}
 	commit("INSERT INTO "+table+" VALUES (6, '"+b+"')", last...)
 	commit("CALL lake.system.rewrite_data_files(table => 'shop.life', options => map('rewrite-all', 'true'))", last...)
-	l.want(t, "SELECT count(*) FROM "+table+".data_files", "1")
+	l.Want(t, "SELECT count(*) FROM "+table+".data_files", "1")
 	l.wantEncrypted(t, "life")
 
 	// Neither a new catalog nor the purged daemon knows a key, so Vault must.
@@ -138,26 +138,26 @@ func (l *lab) testTableLife(t *testing.T) {
 		t.Errorf("five commits made the snapshots %q", history)
 	}
 	for snapshot, rows := range history {
-		l.want(t, "SELECT * FROM reader.shop.life VERSION AS OF "+snapshot, rows...)
+		l.Want(t, "SELECT * FROM reader.shop.life VERSION AS OF "+snapshot, rows...)
 	}
 	if got := l.vault.CallsTo("transit/decrypt/rotated") - decrypts; got != 1 {
 		t.Errorf("reading every snapshot asked Vault %d times, want once", got)
 	}
-	l.want(t, "SELECT count(DISTINCT reference_snapshot_id) FROM "+table+".all_manifests", "5")
+	l.Want(t, "SELECT count(DISTINCT reference_snapshot_id) FROM "+table+".all_manifests", "5")
 
-	l.run(t, "CALL lake.system.expire_snapshots(table => 'shop.life', older_than => TIMESTAMP '2999-01-01', retain_last => 1)")
-	l.want(t, "SELECT count(*) FROM "+table+".snapshots", "1")
+	l.Run(t, "CALL lake.system.expire_snapshots(table => 'shop.life', older_than => TIMESTAMP '2999-01-01', retain_last => 1)")
+	l.Want(t, "SELECT count(*) FROM "+table+".snapshots", "1")
 	if files, _ := filepath.Glob(filepath.Join(l.folder("life"), "data", "*.parquet")); len(files) != 1 {
 		t.Errorf("expiry left the data files %q, want one", files)
 	}
-	l.want(t, "SELECT * FROM "+table, last...)
+	l.Want(t, "SELECT * FROM "+table, last...)
 	l.wantEncrypted(t, "life")
 
 	// Even a snapshot made after the rotation needs the master key's old version.
 	l.vault.Write("transit/keys/rotated/config", map[string]any{"min_decryption_version": 2})
 	l.purge(t)
 	l.catalog(t, "late")
-	l.wantFailure(t, "SELECT * FROM late.shop.life", "KEY_DISABLED")
+	l.WantFailure(t, "SELECT * FROM late.shop.life", "KEY_DISABLED")
 }
 
 // testOtherCatalog is the docs' warning, and the control for every search for
@@ -166,7 +166,7 @@ func (l *lab) testOtherCatalog(t *testing.T) {
 	warehouse := t.TempDir()
 	l.catalog(t, "hadoop", "type=hadoop", "warehouse="+warehouse)
 	l.create(t, "hadoop.shop.plain", "sales")
-	l.run(t, "INSERT INTO hadoop.shop.plain VALUES (1, '"+marker+"')")
+	l.Run(t, "INSERT INTO hadoop.shop.plain VALUES (1, '"+marker+"')")
 
 	data := filepath.Join(warehouse, "shop", "plain", "data")
 	if filesWith(t, data, marker) == nil {
@@ -182,25 +182,25 @@ func (l *lab) testOtherCatalog(t *testing.T) {
 
 func (l *lab) testRefusals(t *testing.T) {
 	l.create(t, "lake.shop.guarded", "sales")
-	l.run(t, "INSERT INTO lake.shop.guarded VALUES (1, 'a')")
+	l.Run(t, "INSERT INTO lake.shop.guarded VALUES (1, 'a')")
 
 	l.catalog(t, "analyst", "keyberg.user=analyst")
-	l.wantFailure(t, "SELECT * FROM analyst.shop.guarded", denied, "analyst", "sales")
-	l.wantFailure(t, "INSERT INTO analyst.shop.guarded VALUES (2, 'b')", denied, "analyst", "sales")
+	l.WantFailure(t, "SELECT * FROM analyst.shop.guarded", denied, "analyst", "sales")
+	l.WantFailure(t, "INSERT INTO analyst.shop.guarded VALUES (2, 'b')", denied, "analyst", "sales")
 
 	l.create(t, "lake.shop.mistyped", "sails")
-	l.wantFailure(t, "INSERT INTO lake.shop.mistyped VALUES (1, 'a')", "KEY_NOT_FOUND", "sails")
+	l.WantFailure(t, "INSERT INTO lake.shop.mistyped VALUES (1, 'a')", "KEY_NOT_FOUND", "sails")
 
 	l.catalog(t, "warm", "keyberg.wait=2s")
 	l.catalog(t, "cold", "keyberg.wait=1s")
-	l.want(t, "SELECT * FROM warm.shop.guarded", "1,a")
+	l.Want(t, "SELECT * FROM warm.shop.guarded", "1,a")
 	l.daemon.Kill()
 	defer l.daemon.Start()
-	l.wantFailure(t, "SELECT * FROM cold.shop.guarded", unreachable, l.daemon.Address)
+	l.WantFailure(t, "SELECT * FROM cold.shop.guarded", unreachable, l.daemon.Address)
 	// This driver has the key. Executors need none for rows, and ask for their
 	// own to read manifest lists.
-	l.want(t, "SELECT * FROM warm.shop.guarded", "1,a")
-	l.wantFailure(t, "SELECT path FROM warm.shop.guarded.all_manifests", "Lost task", unreachable)
+	l.Want(t, "SELECT * FROM warm.shop.guarded", "1,a")
+	l.WantFailure(t, "SELECT path FROM warm.shop.guarded.all_manifests", "Lost task", unreachable)
 }
 
 func (l *lab) testStockClient(t *testing.T) {
@@ -218,7 +218,7 @@ func (l *lab) testListener(t *testing.T) {
 	}
 
 	l.create(t, "listener.shop.forbidden", "sales")
-	l.wantFailure(t, "INSERT INTO listener.shop.forbidden VALUES (1, 'a')", "anonymous", "sales")
+	l.WantFailure(t, "INSERT INTO listener.shop.forbidden VALUES (1, 'a')", "anonymous", "sales")
 }
 
 // exchange has one catalog begin a table, and another read it and add to it.
@@ -226,10 +226,10 @@ func (l *lab) exchange(t *testing.T, first, second, keyID string) {
 	t.Helper()
 	name := first + "_to_" + second
 	l.create(t, first+".shop."+name, keyID)
-	l.run(t, "INSERT INTO "+first+".shop."+name+" VALUES (1, '"+marker+"')")
+	l.Run(t, "INSERT INTO "+first+".shop."+name+" VALUES (1, '"+marker+"')")
 	l.purge(t)
-	l.run(t, "INSERT INTO "+second+".shop."+name+" VALUES (2, 'b')")
-	l.want(t, "SELECT * FROM "+second+".shop."+name, "1,"+marker, "2,b")
-	l.want(t, "SELECT count(path) FROM "+second+".shop."+name+".all_manifests", "3")
+	l.Run(t, "INSERT INTO "+second+".shop."+name+" VALUES (2, 'b')")
+	l.Want(t, "SELECT * FROM "+second+".shop."+name, "1,"+marker, "2,b")
+	l.Want(t, "SELECT count(path) FROM "+second+".shop."+name+".all_manifests", "3")
 	l.wantEncrypted(t, name)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyberg/keyberg/engines/internal/enginetest"
+	"github.com/keyberg/keyberg/internal/enginetest"
 )
 
 // The rows of the docs' examples, and the columns of them that the analyst may read.
@@ -26,17 +26,17 @@ func (l *lab) parquetExample(t *testing.T, heading, language, dir string) string
 
 func (l *lab) testParquetFromSpark(t *testing.T) {
 	dir := t.TempDir()
-	l.run(t, l.parquetExample(t, "Write with Spark", "sql", dir))
+	l.Run(t, l.parquetExample(t, "Write with Spark", "sql", dir))
 	l.checkPeople(t, dir)
 
-	l.run(t, "INSERT INTO people VALUES (3, 'Another Lovelace', 300)")
+	l.Run(t, "INSERT INTO people VALUES (3, 'Another Lovelace', 300)")
 	l.wantEncryptedParquet(t, dir)
 }
 
 // testParquetWithoutKeys is the docs' warning, and the control for the searches.
 func (l *lab) testParquetWithoutKeys(t *testing.T) {
 	dir := t.TempDir()
-	l.run(t, "CREATE TABLE plain USING parquet LOCATION '"+dir+"' AS SELECT 'Ada Lovelace' AS name")
+	l.Run(t, "CREATE TABLE plain USING parquet LOCATION '"+dir+"' AS SELECT 'Ada Lovelace' AS name")
 	if l.plaintextParquet(t, dir) == "" {
 		t.Error("the docs' check passes a plain file")
 	}
@@ -99,14 +99,14 @@ func (l *lab) readWithArrow(t *testing.T, dir string) {
 func (l *lab) readWithSpark(t *testing.T, dir string) {
 	t.Helper()
 	query := l.parquetExample(t, "Read with Spark", "sql", dir)
-	l.want(t, query, people...)
+	l.Want(t, query, people...)
 
 	for _, name := range []string{"keyberg.user", "parquet.encryption.key.access.token"} {
-		l.set(t, name, "analyst")
-		defer l.run(t, "RESET `"+name+"`")
+		l.Set(t, name, "analyst")
+		defer l.Run(t, "RESET `"+name+"`")
 	}
-	l.want(t, strings.Replace(query, "name, ", "", 1), salaries...)
-	l.wantFailure(t, query, denied, "analyst", "pii")
+	l.Want(t, strings.Replace(query, "name, ", "", 1), salaries...)
+	l.WantFailure(t, query, denied, "analyst", "pii")
 }
 
 // python returns a command of the Python that has keyberg and PyArrow.

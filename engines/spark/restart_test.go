@@ -20,7 +20,7 @@ func (l *lab) crashDuring(t *testing.T, statement, begun, stuck string) {
 	t.Helper()
 	done := make(chan error, 1)
 	go func() {
-		_, err := l.try(statement)
+		_, err := l.Try(statement)
 		done <- err
 	}()
 	await := func(pattern string) {
@@ -48,7 +48,7 @@ func (l *lab) testRestartInCommit(t *testing.T) {
 	l.create(t, "lake.shop.crash", "sales")
 	l.crashDuring(t, "INSERT INTO lake.shop.crash SELECT id, sha2(string(id), 256) FROM range(0, 200000, 1, 4)",
 		filepath.Join(l.folder("crash"), "data", "*.parquet"), filepath.Join(l.folder("crash"), "metadata", "*.avro"))
-	l.want(t, "SELECT count(DISTINCT id) FROM lake.shop.crash WHERE item = sha2(string(id), 256)", "200000")
+	l.Want(t, "SELECT count(DISTINCT id) FROM lake.shop.crash WHERE item = sha2(string(id), 256)", "200000")
 }
 
 // Without double wrapping, the executors need the daemon for every file.
@@ -59,5 +59,5 @@ func (l *lab) testRestartInTasks(t *testing.T) {
 			'parquet.encryption.footer.key' 'footer', 'parquet.encryption.column.keys' 'pii:id',
 			'parquet.encryption.double.wrapping' 'false', maxRecordsPerFile 10)
 		AS SELECT id FROM range(0, 400, 1, 4)`, written, written)
-	l.want(t, "SELECT count(DISTINCT id), sum(id) FROM crash", "400,79800")
+	l.Want(t, "SELECT count(DISTINCT id), sum(id) FROM crash", "400,79800")
 }

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/keyberg/keyberg/client"
-	"github.com/keyberg/keyberg/engines/internal/enginetest"
 	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/enginetest"
 	"github.com/keyberg/keyberg/internal/vaulttest"
 )
 
@@ -81,7 +81,7 @@ func inGo(t *testing.T, daemon *enginetest.Daemon, tasks []task) {
 }
 
 func inJava(t *testing.T, daemon *enginetest.Daemon, tasks []task) {
-	java := exec.Command("java", "-cp", copyJar(t), "testdata/Sealed.java")
+	java := exec.Command("java", "-cp", enginetest.Jar(t), "testdata/Sealed.java")
 	java.Args = append(java.Args, arguments(tasks)...)
 	java.Env = append(os.Environ(), "KEYBERG_ADDR="+daemon.Address)
 	enginetest.Output(t, java)

@@ -11,9 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keyberg/keyberg/engines/internal/enginetest"
 	"github.com/keyberg/keyberg/internal/awstest"
 	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/enginetest"
+	"github.com/keyberg/keyberg/internal/sparktest"
 	"github.com/keyberg/keyberg/internal/vaulttest"
 	"github.com/keyberg/keyberg/internal/vaulttest/process"
 )
@@ -24,6 +25,9 @@ const (
 
 	// marker is in rows, and so must be in no encrypted file.
 	marker = "TOP-SECRET-MARKER"
+
+	// quickStart suits JVMs that have little work to do.
+	quickStart = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 	// What the docs say that failures say.
 	denied      = "DENIED"
@@ -49,16 +53,9 @@ policy:
     - {users: [anonymous], keys: [stock], actions: [wrap, unwrap]}
     `
 
-var awsEnv = []string{
-	"AWS_REGION=" + awstest.Region,
-	"AWS_ACCESS_KEY_ID=" + awstest.AccessKey,
-	"AWS_SECRET_ACCESS_KEY=" + awstest.SecretKey,
-	"AWS_EC2_METADATA_DISABLED=true",
-}
-
 // A lab is one Spark session, its daemon, and the two KMSs behind that.
 type lab struct {
-	*session
+	*sparktest.Session
 	daemon   *enginetest.Daemon
 	listener string // the URL of the daemon's aws-kms listener
 	vault    *vaulttest.Server
@@ -108,14 +105,14 @@ func newLab(t *testing.T) *lab {
 	config := daemonConfig + enginetest.Example(t, parquetPage, "Who reads which column", "yaml")
 	l.daemon = enginetest.StartDaemon(t, config, append([]string{
 		"LISTENER=" + listener, "VAULT=" + l.vault.Address, "TOKEN=" + l.vault.LeastPrivilegeToken(), "KMS=" + l.aws.Endpoint,
-	}, awsEnv...)...)
+	}, sparktest.AWSEnv...)...)
 
 	l.paths = strings.NewReplacer(
-		"/opt/keyberg/keyberg-client.jar", copyJar(t),
+		"/opt/keyberg/keyberg-client.jar", enginetest.Jar(t),
 		"unix:///run/keyberg/keyberg.sock", l.daemon.Address)
 	settings := l.example(t, sparkPage, "Set up", "properties") + l.example(t, parquetPage, "Set up Spark", "properties")
-	l.session = startSpark(t, settings, awsEnv)
-	l.run(t, "CREATE NAMESPACE lake.shop")
+	l.Session = sparktest.Start(t, sparktest.Config{Install: "./install", Settings: settings, JavaOptions: quickStart})
+	l.Run(t, "CREATE NAMESPACE lake.shop")
 	return l
 }
 
@@ -130,15 +127,6 @@ func (l *lab) purge(t *testing.T) {
 	t.Helper()
 	_, err := l.daemon.Client().Purge(t.Context())
 	daemontest.Must(t, err)
-}
-
-// copyJar returns a copy of the client's jar, which no build can disturb.
-func copyJar(t *testing.T) string {
-	t.Helper()
-	jar := readFile(t, enginetest.Env(t, "KEYBERG_JAR"))
-	path := filepath.Join(t.TempDir(), "keyberg-client.jar")
-	daemontest.Must(t, os.WriteFile(path, jar, 0o600))
-	return path
 }
 
 // filesWith returns the files below dir that hold text.

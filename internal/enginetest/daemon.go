@@ -50,13 +50,20 @@ func (d *Daemon) Start() {
 	})
 }
 
-// Kill ends the daemon as kill -9 does.
-func (d *Daemon) Kill() {
+// PID returns the id of the daemon's process.
+func (d *Daemon) PID() int {
 	d.t.Helper()
 	text, err := os.ReadFile(d.folder.Path(pidFile))
 	daemontest.Must(d.t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	daemontest.Must(d.t, err)
+	return pid
+}
+
+// Kill ends the daemon as kill -9 does.
+func (d *Daemon) Kill() {
+	d.t.Helper()
+	pid := d.PID()
 	daemontest.Must(d.t, syscall.Kill(pid, syscall.SIGKILL))
 	daemontest.Await(d.t, "the daemon is gone", func() bool { return syscall.Kill(pid, 0) != nil })
 }

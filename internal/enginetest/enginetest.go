@@ -6,8 +6,11 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/keyberg/keyberg/internal/daemontest"
 )
 
 // Env returns a variable that the Makefile sets.
@@ -18,6 +21,16 @@ func Env(t testing.TB, name string) string {
 		t.Fatalf("$%s is not set; run this test through make", name)
 	}
 	return value
+}
+
+// Jar returns a copy of the client's jar, which no build can disturb.
+func Jar(t testing.TB) string {
+	t.Helper()
+	jar, err := os.ReadFile(Env(t, "KEYBERG_JAR"))
+	daemontest.Must(t, err)
+	path := filepath.Join(t.TempDir(), "keyberg-client.jar")
+	daemontest.Must(t, os.WriteFile(path, jar, 0o600))
+	return path
 }
 
 // Output runs cmd, which must succeed, and returns what it printed, trimmed.

@@ -1,8 +1,10 @@
 //go:build spark
 
-package spark
+// Package sparktest runs real Spark on loopback for the length of a test.
+package sparktest
 
 import (
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,8 +18,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keyberg/keyberg/engines/internal/enginetest"
+	"github.com/keyberg/keyberg/internal/awstest"
 	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/enginetest"
 )
 
 // oneMachine makes a small cluster on loopback, whose two executors are JVMs of
@@ -41,46 +44,73 @@ spark.hadoop.datanucleus.schema.autoCreateAll    true
 spark.hadoop.hive.metastore.schema.verification  false
 `
 
-// A session is a running testdata/Driver.java.
-type session struct {
+//go:embed Driver.java
+var driverSource []byte
+
+// AWSEnv leaves an AWS SDK nothing to find but dummy keys. Every session has it.
+var AWSEnv = []string{
+	"AWS_REGION=" + awstest.Region,
+	"AWS_ACCESS_KEY_ID=" + awstest.AccessKey,
+	"AWS_SECRET_ACCESS_KEY=" + awstest.SecretKey,
+	"AWS_EC2_METADATA_DISABLED=true",
+}
+
+// A Config describes a session.
+type Config struct {
+	// Install is the path of the script engines/spark/install.
+	Install string
+	// Settings are lines of a spark-defaults.conf. They may resize the cluster.
+	Settings string
+	// JavaOptions are for the driver and the executors.
+	JavaOptions string
+	// Sources are Java files whose classes the driver and the executors get.
+	Sources []string
+}
+
+// A Session is a running Driver.java.
+type Session struct {
+	// Warehouse is the folder of its tables.
+	Warehouse string
+
 	installed  string // such as spark-4.1.4-iceberg-1.12.0
-	warehouse  string
 	log        string
 	statements io.Writer
 	answers    *json.Decoder
 }
 
-// startSpark runs Spark with the lines of a spark-defaults.conf and the
-// variables env, until the test ends.
-func startSpark(t *testing.T, settings string, env []string) *session {
+// Start runs Spark until the test ends.
+func Start(t *testing.T, cfg Config) *Session {
 	t.Helper()
-	installed := enginetest.Output(t, exec.Command("./install", enginetest.Env(t, "TOOLS")))
+	installed := enginetest.Output(t, exec.Command(cfg.Install, enginetest.Env(t, "TOOLS")))
 	t.Log(filepath.Base(installed))
 
 	// Spark writes into its home, so each session has its own.
 	home := t.TempDir()
 	in := func(name string) string { return filepath.Join(home, name) }
-	s := &session{installed: filepath.Base(installed), warehouse: in("warehouse"), log: in("driver.log")}
+	s := &Session{installed: filepath.Base(installed), Warehouse: in("warehouse"), log: in("driver.log")}
 	daemontest.Must(t, os.Symlink(filepath.Join(installed, "jars"), in("jars")))
 	daemontest.Must(t, os.Mkdir(in("tmp"), 0o700))
-	javaOptions := "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djava.io.tmpdir=" + in("tmp")
-	settings += oneMachine +
-		"spark.sql.warehouse.dir " + s.warehouse + "\n" +
+	javaOptions := cfg.JavaOptions + " -Djava.io.tmpdir=" + in("tmp")
+	settings := oneMachine + cfg.Settings +
+		"spark.sql.warehouse.dir " + s.Warehouse + "\n" +
 		"spark.driver.extraJavaOptions " + javaOptions + "\n" +
 		"spark.executor.extraJavaOptions " + javaOptions + "\n" +
 		"spark.hadoop.hive.exec.scratchdir " + in("tmp/hive") + "\n"
 	daemontest.Must(t, os.WriteFile(in("spark.conf"), []byte(settings), 0o600))
-	enginetest.Output(t, exec.Command("javac", "-proc:none", "-cp", in("jars/*"), "-d", in("classes"), "testdata/Driver.java"))
+	daemontest.Must(t, os.WriteFile(in("Driver.java"), driverSource, 0o600))
+	javac := exec.Command("javac", "-proc:none", "-cp", in("jars/*"), "-d", in("classes"), in("Driver.java"))
+	javac.Args = append(javac.Args, cfg.Sources...)
+	enginetest.Output(t, javac)
 	enginetest.Output(t, exec.Command("jar", "cf", in("driver.jar"), "-C", in("classes"), "."))
 
-	env = append([]string{
+	env := append([]string{
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + home,
 		"SPARK_HOME=" + home,
 		"SPARK_SCALA_VERSION=" + scalaVersion(t, installed),
 		"SPARK_LOCAL_IP=127.0.0.1",
 		"SPARK_LOCAL_HOSTNAME=127.0.0.1",
-	}, env...)
+	}, AWSEnv...)
 	// As in spark-submit, the launcher prints the driver's command.
 	launcher := exec.Command("java", "-cp", in("jars/*"), "org.apache.spark.launcher.Main",
 		"org.apache.spark.deploy.SparkSubmit", "--properties-file", in("spark.conf"), "--class", "Driver", in("driver.jar"))
@@ -105,7 +135,7 @@ func scalaVersion(t *testing.T, home string) string {
 
 // start runs the driver in a process group, which its executors share. Should
 // the test die before it kills them, they end with the driver's input.
-func (s *session) start(t *testing.T, driver *exec.Cmd) {
+func (s *Session) start(t *testing.T, driver *exec.Cmd) {
 	t.Helper()
 	log, err := os.Create(s.log)
 	daemontest.Must(t, err)
@@ -124,12 +154,13 @@ func (s *session) start(t *testing.T, driver *exec.Cmd) {
 	})
 }
 
-func (s *session) isIceberg(version string) bool {
+// IsIceberg tells whether the session has this version of Iceberg.
+func (s *Session) IsIceberg(version string) bool {
 	return strings.HasSuffix(s.installed, "-iceberg-"+version)
 }
 
-// try runs a statement, and returns its rows with commas between the columns.
-func (s *session) try(statement string) ([]string, error) {
+// Try runs a statement, and returns its rows with commas between the columns.
+func (s *Session) Try(statement string) ([]string, error) {
 	var answer struct {
 		Rows  []string
 		Error string
@@ -148,13 +179,13 @@ func (s *session) try(statement string) ([]string, error) {
 	return answer.Rows, nil
 }
 
-// run runs statements that end in ";\n", and returns the last one's rows.
-func (s *session) run(t *testing.T, script string) (rows []string) {
+// Run runs statements that end in ";\n", and returns the last one's rows.
+func (s *Session) Run(t *testing.T, script string) (rows []string) {
 	t.Helper()
 	for statement := range strings.SplitSeq(strings.TrimRight(script, ";\n"), ";\n") {
 		start := time.Now()
 		var err error
-		if rows, err = s.try(statement); err != nil {
+		if rows, err = s.Try(statement); err != nil {
 			t.Fatalf("%s\n%v", statement, err)
 		}
 		t.Logf("%4.1fs %.100s", time.Since(start).Seconds(), strings.Join(strings.Fields(statement), " "))
@@ -162,27 +193,27 @@ func (s *session) run(t *testing.T, script string) (rows []string) {
 	return rows
 }
 
-// set changes a setting for the rest of the session.
-func (s *session) set(t *testing.T, name, value string) {
+// Set changes a setting for the rest of the session.
+func (s *Session) Set(t *testing.T, name, value string) {
 	t.Helper()
-	_, err := s.try("SET `" + name + "`=" + value)
+	_, err := s.Try("SET `" + name + "`=" + value)
 	daemontest.Must(t, err)
 }
 
-// want checks a query's rows, in any order.
-func (s *session) want(t *testing.T, query string, want ...string) {
+// Want checks a query's rows, in any order.
+func (s *Session) Want(t *testing.T, query string, want ...string) {
 	t.Helper()
-	got := s.run(t, query)
+	got := s.Run(t, query)
 	slices.Sort(got)
 	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("%s\n got %q\nwant %q", query, got, want)
 	}
 }
 
-// wantFailure checks that a statement fails, with all of words in the message.
-func (s *session) wantFailure(t *testing.T, statement string, words ...string) {
+// WantFailure checks that a statement fails, with all of words in the message.
+func (s *Session) WantFailure(t *testing.T, statement string, words ...string) {
 	t.Helper()
-	rows, err := s.try(statement)
+	rows, err := s.Try(statement)
 	if err == nil {
 		t.Fatalf("%s\ngave %q, and should have failed", statement, rows)
 	}
