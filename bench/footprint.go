@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -27,7 +28,15 @@ func (r *rig) footprint() {
 	r.report.AtMost("MB with 100,000 cached keys in use", full.process.PeakMB(), 100)
 
 	busy := r.daemon(r.onKeyring())
-	_, err = load.Closed(r.ctx, 100, 0, func(ctx context.Context) error { return roundTrip(ctx, busy, 32<<20) })
+	plaintext, sealed := randomBytes(32<<20), new(bytes.Buffer)
+	r.must(busy.Seal(r.ctx, sealed, bytes.NewReader(plaintext)))
+	_, err = load.Closed(r.ctx, 200, 0, func(ctx context.Context) error {
+		got := crc32.NewIEEE()
+		if err := busy.Unseal(ctx, got, bytes.NewReader(sealed.Bytes())); err != nil || got.Sum32() != crc32.ChecksumIEEE(plaintext) {
+			return cmp.Or(err, load.ErrWrongAnswer)
+		}
+		return nil
+	})
 	r.must(err)
 	r.report.AtMost("MB with 200 streams", busy.process.PeakMB(), 256)
 

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/keyberg/keyberg/internal/fault"
@@ -63,13 +66,31 @@ func (c *Client) DecryptFile(ctx context.Context, req FileRequest) (int64, error
 func (r FileRequest) files() (*pb.Files, error) {
 	paths := []string{r.Source, r.Destination}
 	for i, path := range paths {
-		abs, err := filepath.Abs(path)
+		abs, err := absolute(path)
 		if path == "" || err != nil || !utf8.ValidString(abs) {
-			return nil, invalid(fmt.Errorf("the path %s is missing, or is not UTF-8", fault.Quote(path)))
+			return nil, invalid(fmt.Errorf("the path %s is missing, leads nowhere or is not UTF-8", fault.Quote(path)))
 		}
 		paths[i] = abs
 	}
 	return &pb.Files{Source: paths[0], Destination: paths[1], Replace: r.Replace}, nil
+}
+
+// absolute takes ".." as the kernel does: after a link, it does not mean the
+// folder before that link.
+func absolute(path string) (string, error) {
+	if !slices.Contains(strings.Split(path, "/"), "..") {
+		return filepath.Abs(path)
+	}
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + "/" + path
+	}
+	folder, name := filepath.Split(path)
+	folder, err := filepath.EvalSymlinks(folder)
+	return filepath.Join(folder, name), err
 }
 
 type receiver[R any] interface{ Recv() (R, error) }

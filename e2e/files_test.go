@@ -27,7 +27,8 @@ type share struct {
 }
 
 func newShare(t *testing.T, yaml string) share {
-	dir := t.TempDir()
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
 	must(t, os.Mkdir(dir+"-theirs", 0o700))
 	d := daemontest.Start(t, fmt.Sprintf(`shared_folders: [{path: %q, callers: ["uid:$UID"], mode: 0660}, {path: %q, callers: ["uid:4000000"]}]`, dir, dir+"-theirs")+"\n"+yaml)
 	return share{d, t, d.Client(), dir}
@@ -142,6 +143,7 @@ func TestNoPathLeadsOutOfASharedFolder(t *testing.T) {
 		"source through a link":     {s.at("out-of-here/" + daemontest.Keyring), s.at("out"), client.ErrFileFailed},
 		"destination through links": {in, s.at("up/out"), client.ErrFileFailed},
 		"source is a FIFO":          {s.at("fifo"), s.at("out"), client.ErrFileFailed},
+		"folder is a FIFO":          {in, s.at("fifo/out"), client.ErrFileFailed},
 		"source is the folder":      {s.dir, s.at("out"), client.ErrFileFailed},
 		"destination is the folder": {in, s.dir, client.ErrFileFailed},
 		"source is missing":         {s.at("none"), s.at("out"), client.ErrFileFailed},
@@ -167,6 +169,31 @@ func TestNoPathLeadsOutOfASharedFolder(t *testing.T) {
 	after, err := os.ReadFile(keyring)
 	must(t, err)
 	wantBytes(t, after, before)
+}
+
+func TestSharedFolderCannotBeSwappedForALink(t *testing.T) {
+	s := newShare(t, "")
+	s.put("in", []byte("rows"))
+	must(t, os.Rename(s.dir, s.dir+"-elsewhere"))
+	for _, target := range []string{s.dir + "-elsewhere", filepath.Base(s.dir) + "-elsewhere"} {
+		must(t, os.Symlink(target, s.dir))
+		_, err := s.c.EncryptFile(t.Context(), client.FileRequest{Source: s.at("in"), Destination: s.at("out"), Form: client.Sealed{KeyID: "a"}})
+		if wantError(t, err, client.ErrFileFailed); !strings.Contains(err.Error(), "has a link in it") {
+			t.Errorf("got %v", err)
+		}
+		must(t, os.Remove(s.dir))
+	}
+}
+
+func TestDotDotAfterALinkMeansWhatItDoesToTheKernel(t *testing.T) {
+	s := newShare(t, "")
+	must(t, os.MkdirAll(s.at("a/b"), 0o700))
+	must(t, os.Symlink("a/b", s.at("link")))
+	s.put("out", []byte("old"))
+	must(t, errOf(s.c.EncryptFile(t.Context(), client.FileRequest{Source: s.put("in", nil), Destination: s.dir + "/link/../out", Form: client.Sealed{KeyID: "a"}, Replace: true})))
+	if string(s.get("out")) != "old" || len(s.get("a/out")) == 0 {
+		t.Error("the wrong file was written")
+	}
 }
 
 func TestFilesAreForSocketsAndNeverTheDaemonsOwn(t *testing.T) {

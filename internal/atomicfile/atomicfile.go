@@ -95,11 +95,14 @@ func (f *File) WriteAt(p []byte, offset int64) (int, error) {
 	return n, pathError("write", f.path, err)
 }
 
-// Grant sets the file's mode whatever the umask, and if the process may give
-// files away, makes uid its owner.
+// Grant sets the file's mode whatever the umask, and if the process is root,
+// makes uid its owner. No other user could still link a file that it gave away.
 func (f *File) Grant(uid int, mode fs.FileMode) error {
 	if err := f.file.Chmod(mode); err != nil {
 		return pathError("set the mode of", f.path, err)
+	}
+	if os.Geteuid() != 0 {
+		return nil
 	}
 	if err := f.file.Chown(uid, -1); !errors.Is(err, fs.ErrPermission) {
 		return pathError("set the owner of", f.path, err)

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -73,10 +72,7 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	ctx, stop := untilSignal(ctx, alsoDrain...)
 	defer stop()
 
-	// Without this, a small heap is collected hundreds of times a second under
-	// load. It is never written to, and so takes no real memory.
-	ballast := make([]byte, 12<<20)
-	defer runtime.KeepAlive(ballast)
+	defer tuneMemory()()
 
 	cfg, err := f.load(con)
 	if err != nil {

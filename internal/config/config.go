@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/container"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/glob"
 	"github.com/keyberg/keyberg/internal/keys"
@@ -53,9 +54,18 @@ type Config struct {
 func New() *Config {
 	return &Config{
 		Cache:        Cache{TTL: 5 * time.Minute, MaxEntries: 100_000, BranchLifetime: 24 * time.Hour},
-		Streams:      Streams{Memory: 256 << 20, Wait: 10 * time.Second},
+		Streams:      Streams{Memory: defaultStreamMemory(container.MemoryLimit()), Wait: 30 * time.Second},
 		DrainTimeout: 20 * time.Second,
 	}
+}
+
+// defaultStreamMemory leaves half of a small container to everything else.
+func defaultStreamMemory(limit int64, limited bool) Size {
+	const most = 160 << 20
+	if !limited {
+		return most
+	}
+	return Size(max(stream.Share, min(most, limit/2)))
 }
 
 // Local returns the config of a daemon with one listener and one keyring.

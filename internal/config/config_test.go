@@ -89,6 +89,10 @@ func TestEverySettingArrivesWithPathsFromTheConfigsFolder(t *testing.T) {
 	want(t, c.Policy.MayImpersonate("uid:7", "job-7"), "true")
 }
 
+func TestStreamsGetAtMostHalfOfAContainer(t *testing.T) {
+	want(t, []Size{defaultStreamMemory(0, false) >> 20, defaultStreamMemory(128<<20, true) >> 20, defaultStreamMemory(8<<30, true) >> 20}, "[160 64 160]")
+}
+
 func TestHubAddressesAreResolvedLikeAListeners(t *testing.T) {
 	want(t, mustParse(t, `providers: {hub: {type: upstream, address: "unix:hub.sock"}}`).Providers["hub"].Addresses, "[unix:///etc/keyberg/hub.sock]")
 	want(t, mustParse(t, `providers: {hub: {type: upstream, addresses: ["a:1", "b:2"]}}`).Providers["hub"].Addresses, "[a:1 b:2]")

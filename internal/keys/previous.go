@@ -21,6 +21,9 @@ func (r *Route) unwrap(ctx context.Context, req Request, wrapped []byte) (Key, e
 		}
 	}
 
+	if req.cachedOnly {
+		return Key{}, errNotCached
+	}
 	key, failure := r.Backend.Unwrap(ctx, r.restate(req), wrapped)
 	if !mayBeElsewhere(failure) {
 		return key, failure

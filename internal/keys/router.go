@@ -98,6 +98,14 @@ func (r *Router) Unwrap(ctx context.Context, req Request, wrapped []byte) (Key, 
 	return route.unwrap(ctx, req, wrapped)
 }
 
+// Cached is Unwrap for a caller who will not wait. Why it has no key is for
+// Unwrap to tell.
+func (r *Router) Cached(ctx context.Context, req Request, wrapped []byte) (Key, bool) {
+	req.cachedOnly = true
+	key, err := r.Unwrap(ctx, req, wrapped)
+	return key, err == nil
+}
+
 // Rewrap wraps a wrapped key anew, under the newest version of newKeyID. An
 // empty newKeyID or mode means as it was.
 func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error) {

@@ -42,12 +42,25 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 	}
 	s.authorizeBatch(ctx, who, items)
 
+	// Hits are cheaper than starting workers for them.
+	var misses []*Item
+	for i := range items {
+		item, hit := &items[i], false
+		if item.Err != nil {
+			continue
+		}
+		item.Request = from(who, item.Request)
+		item.Request.InBatch = true
+		if item.Key, hit = s.Keys.Cached(ctx, item.Request, item.Wrapped); !hit {
+			misses = append(misses, item)
+		}
+	}
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(len(items), batchWorkers) {
+	for range min(len(misses), batchWorkers) {
 		workers.Go(func() {
-			for i := next.Add(1); i <= int64(len(items)); i = next.Add(1) {
-				s.unwrapItem(ctx, who, &items[i-1])
+			for i := next.Add(1); i <= int64(len(misses)); i = next.Add(1) {
+				s.unwrapItem(ctx, misses[i-1])
 			}
 		})
 	}
@@ -68,15 +81,11 @@ func (s *Service) authorizeBatch(ctx context.Context, who gate.Identity, items [
 	}
 }
 
-func (s *Service) unwrapItem(ctx context.Context, who gate.Identity, item *Item) {
-	if item.Err != nil {
-		return
-	}
+func (s *Service) unwrapItem(ctx context.Context, item *Item) {
 	// Once the caller is gone, the rest must not all set out for the KMS.
 	err := ctx.Err()
 	if err == nil {
-		item.Request.InBatch = true
-		item.Key, err = s.Keys.Unwrap(ctx, from(who, item.Request), item.Wrapped)
+		item.Key, err = s.Keys.Unwrap(ctx, item.Request, item.Wrapped)
 	}
 	if err != nil {
 		item.Err = describe(item.access(), err)

@@ -85,8 +85,39 @@ func (f Folders) find(caller, path string) (Folder, string, error) {
 	return Folder{}, "", fault.Denied.Errorf("%s is in no folder that is shared with %s; see shared_folders in the daemon's config", fault.Quote(path), caller)
 }
 
+// open follows no link on the way to the folder, or whoever can write above it
+// could move the share anywhere.
+func (f Folder) open() (*os.Root, error) {
+	root, err := os.OpenRoot("/")
+	for name := range strings.FieldsFuncSeq(f.Path, func(r rune) bool { return r == '/' }) {
+		if err == nil {
+			root, err = descend(root, name)
+		}
+	}
+	return root, err
+}
+
+// descend closes parent, and returns the real folder of that name in it.
+func descend(parent *os.Root, name string) (*os.Root, error) {
+	defer parent.Close()
+	child, err := openFolder(parent, name)
+	named, namedErr := parent.Lstat(name)
+	if err == nil {
+		if opened, err := child.Stat("."); err == nil && namedErr == nil && os.SameFile(opened, named) {
+			return child, nil
+		}
+		_ = child.Close()
+	} else if namedErr != nil || named.Mode().Type() != fs.ModeSymlink {
+		return nil, err
+	}
+	return nil, errors.New("the shared folder's own path has a link in it; write the real path in shared_folders")
+}
+
+// openFolder adds "/." so that a FIFO fails, where it would wait for ever.
+func openFolder(parent *os.Root, name string) (*os.Root, error) { return parent.OpenRoot(name + "/.") }
+
 func (t *Transfer) openSource(folder Folder, name string, uid int) error {
-	root, err := os.OpenRoot(folder.Path)
+	root, err := folder.open()
 	if err == nil {
 		defer root.Close()
 		// Without O_NONBLOCK, opening a FIFO would wait for ever.
@@ -102,17 +133,17 @@ func (t *Transfer) openSource(folder Folder, name string, uid int) error {
 	case !t.before.Mode().IsRegular():
 		return fault.FileFailed.Errorf("the source is not a regular file")
 	case stat.Nlink > 1 && int(stat.Uid) != uid:
-		// That is the one way in which a file from elsewhere gets into a folder.
+		// A second line behind the kernel's fs.protected_hardlinks.
 		return fault.FileFailed.Errorf("the source is a hard link to another user's file; copy it")
 	}
 	return nil
 }
 
 func (t *Transfer) create(folder Folder, name string, uid int, replace bool) error {
-	root, err := os.OpenRoot(folder.Path)
+	root, err := folder.open()
 	if err == nil {
 		defer root.Close()
-		t.folder, err = root.OpenRoot(filepath.Dir(name))
+		t.folder, err = openFolder(root, filepath.Dir(name))
 	}
 	if err != nil {
 		return failed("open the destination's folder", err)

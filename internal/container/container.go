@@ -1,0 +1,11 @@
+// Package container tells the limits that the process runs under. Go itself
+// already minds the one on CPU.
+package container
+
+import "github.com/KimMachineGun/automemlimit/memlimit"
+
+// MemoryLimit returns the cgroup's limit in bytes, if there is one.
+func MemoryLimit() (limit int64, ok bool) {
+	bytes, err := memlimit.FromCgroup()
+	return int64(bytes), err == nil && int64(bytes) > 0
+}
