@@ -13,6 +13,7 @@
 package cache
 
 import (
+	"container/heap"
 	"context"
 	"errors"
 	"sync"
@@ -74,11 +75,16 @@ type Cache struct {
 	// failures has its own bound, so that bad requests never evict a key.
 	failures *simplelru.LRU[digest, failure]
 	groups   map[masterKey]*group
+	endings  endings
+	reaper   *time.Timer
+	epoch    time.Time
 }
 
 // New returns an empty cache.
 func New(opts Options) (*Cache, error) {
-	c := &Cache{stats: Stats{Options: opts}, groups: map[masterKey]*group{}}
+	c := &Cache{stats: Stats{Options: opts}, groups: map[masterKey]*group{}, epoch: time.Now().Add(-time.Hour)}
+	c.reaper = time.AfterFunc(time.Hour, c.reap)
+	c.reaper.Stop()
 	var entriesErr, failuresErr error
 	c.entries, entriesErr = simplelru.NewLRU(opts.MaxEntries, c.evicted)
 	c.failures, failuresErr = simplelru.NewLRU[digest, failure](maxFailures, nil)
@@ -103,8 +109,8 @@ func (c *Cache) Get(ctx context.Context, id ID, load Loader) (Result, error) {
 		return Result{}, err
 	}
 	result, err := c.await(ctx, c.start(ctx, id, d, load))
-	if e, ok := c.entries.Peek(d); ok && isOutage(err) && c.usable(e) {
-		return e.result(false), nil
+	if e, ok := c.entries.Peek(d); ok && isOutage(err) && c.now() < c.end(e) {
+		return e.result(c.now(), false), nil
 	}
 	return result, err
 }
@@ -140,7 +146,7 @@ func (c *Cache) Fill(id ID, wrap func() (wrapped []byte, _ Value, _ error)) (tim
 		c.remember(id, attempt, err)
 		c.drop(g.key)
 	case err == nil && !g.dropped:
-		return c.store(g, id.digest(), value).remaining(), nil
+		return c.store(g, id.digest(), value).remaining(c.now()), nil
 	}
 	return 0, err
 }
@@ -181,11 +187,12 @@ func (c *Cache) purge(matches func(masterKey) bool) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.entries.Len()
-	for key := range c.groups {
+	for key, g := range c.groups {
 		if matches(key) {
-			c.drop(key)
+			c.void(g)
 		}
 	}
+	c.removeVoided()
 	c.failures.Purge()
 	return before - c.entries.Len()
 }
@@ -203,13 +210,14 @@ func (c *Cache) Configure(opts Options) error {
 	}
 	c.stats.Options = opts
 	c.entries.Resize(opts.MaxEntries)
-	for _, e := range c.entries.Values() {
-		if limit := e.loaded.Add(opts.TTL); limit.Before(e.expires) {
+	for _, e := range c.endings {
+		if limit := after(e.loaded, opts.TTL); limit < e.expires {
 			e.expires = limit
-			e.planRefresh()
+			e.planRefresh(c.now())
 		}
-		e.reaper.Reset(time.Until(c.end(e)))
 	}
+	heap.Init(&c.endings)
+	c.planReaping()
 	return nil
 }
 

@@ -125,7 +125,7 @@ func (r *rig) held(id ID) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e, _ := r.entries.Peek(id.digest())
-	return e.value.Key.Reveal()
+	return e.key.Reveal()
 }
 
 func (r *rig) wantWiped(key []byte) {
@@ -270,12 +270,11 @@ func TestKeyIsWiped(t *testing.T) {
 		return func(r *rig) {
 			callers := r.get(a).Key
 			held := r.held(a)
-			r.mu.Lock()
-			e, _ := r.entries.Peek(a.digest())
-			r.mu.Unlock()
 			event(r)
 			r.wantWiped(held)
-			want(r, "timer left running", e.reaper.Stop(), false)
+			r.mu.Lock()
+			want(r, "entries that wait for their end", len(r.endings), r.entries.Len())
+			r.mu.Unlock()
 			want(r, "the caller's copy", string(callers.Reveal()), "key")
 		}
 	}

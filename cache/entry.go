@@ -1,9 +1,13 @@
 package cache
 
 import (
+	"container/heap"
 	"context"
+	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/keyberg/keyberg/internal/secret"
 )
 
 const (
@@ -15,16 +19,26 @@ const (
 	outageMemory = 5 * time.Second
 )
 
+// A moment is a time on the cache's own clock, a third the size of a time.Time.
+// Zero is long ago.
+type moment = time.Duration
+
+func (c *Cache) now() moment { return time.Since(c.epoch) }
+
+// An entry is kept small, since there may be millions.
 type entry struct {
-	value           Value
-	group           *group
-	loaded, expires time.Time
+	key   secret.Bytes
+	note  any
+	id    digest
+	group *group
+	// index is its place among the cache's endings.
+	index           int
+	loaded, expires moment
 	// refreshAt is from when a hit starts a load; refreshes counts those so far.
-	refreshAt time.Time
+	refreshAt moment
 	refreshes int
 	// outageAt is when a load last ended in an outage.
-	outageAt time.Time
-	reaper   *time.Timer
+	outageAt moment
 }
 
 // hit answers from an entry if that needs no wait, and refreshes it if it is due.
@@ -33,93 +47,90 @@ func (c *Cache) hit(ctx context.Context, id ID, d digest, load Loader) (Result, 
 	if !ok {
 		return Result{}, false
 	}
-	switch now := time.Now(); {
-	case now.Before(e.refreshAt):
-	case now.Before(e.expires):
-		if e.group.flights[d] == nil && e.refreshes < maxRefreshes && now.Sub(e.outageAt) >= failureMemory {
+	now := c.now()
+	switch {
+	case now < e.refreshAt:
+	case now < e.expires:
+		if e.group.flights[d] == nil && e.refreshes < maxRefreshes && now-e.outageAt >= failureMemory {
 			e.refreshes++
 			c.start(ctx, id, d, load)
 		}
-	case !c.usable(e) || !e.inOutage(d):
+	case now >= c.end(e) || !e.inOutage(now):
 		return Result{}, false
-	case now.Sub(e.outageAt) >= failureMemory:
+	case now-e.outageAt >= failureMemory:
 		c.start(ctx, id, d, load)
 	}
 	c.stats.Hits++
-	return e.result(true), true
+	return e.result(now, true), true
 }
 
 // inOutage reports whether the KMS is known not to answer for e: a load failed
 // just now, or the next one began right after and has not ended.
-func (e *entry) inOutage(d digest) bool {
-	since := time.Now()
-	if f := e.group.flights[d]; f != nil {
-		since = f.began
+func (e *entry) inOutage(now moment) bool {
+	if f := e.group.flights[e.id]; f != nil {
+		now = f.began
 	}
-	return !e.outageAt.IsZero() && since.Sub(e.outageAt) < outageMemory
+	return now-e.outageAt < outageMemory
 }
 
 // planRefresh picks a moment from half to 70% of the way through the life that
 // is left, so that entries loaded together are not refreshed together.
-func (e *entry) planRefresh() {
-	left := e.remaining()
-	e.refreshAt = e.expires.Add(-left/2 + rand.N(left/5+1))
+func (e *entry) planRefresh(now moment) {
+	left := e.remaining(now)
+	e.refreshAt = e.expires - left/2 + rand.N(left/5+1)
 }
 
 // end returns when e is of no more use, even in an outage.
-func (c *Cache) end(e *entry) time.Time {
+func (c *Cache) end(e *entry) moment {
 	if c.stats.TTL == 0 {
 		return e.expires
 	}
-	return e.expires.Add(c.stats.StaleFor)
+	return after(e.expires, c.stats.StaleFor)
 }
 
-func (c *Cache) usable(e *entry) bool { return time.Now().Before(c.end(e)) }
+// after adds d to m, and stops short of wrapping around.
+func after(m moment, d time.Duration) moment { return m + min(d, math.MaxInt64-max(m, 0)) }
 
 // store keeps a copy of value, and returns an entry that holds value itself.
 func (c *Cache) store(g *group, d digest, value Value) *entry {
-	now := time.Now()
-	found := &entry{value: value, expires: now.Add(c.stats.TTL)}
-	if !value.NotAfter.IsZero() && value.NotAfter.Before(found.expires) {
-		found.expires = value.NotAfter
+	now := c.now()
+	found := &entry{key: value.Key, note: value.Note, expires: after(now, c.stats.TTL)}
+	if !value.NotAfter.IsZero() {
+		found.expires = min(found.expires, max(value.NotAfter.Sub(c.epoch), 0))
 	}
-	kept := &entry{group: g, loaded: now, expires: found.expires}
-	if old, ok := c.entries.Peek(d); ok && kept.expires.Sub(old.expires) < old.remaining()/2 {
+	kept := &entry{note: value.Note, id: d, group: g, loaded: now, expires: found.expires}
+	if old, ok := c.entries.Peek(d); ok && kept.expires-old.expires < old.remaining(now)/2 {
 		kept.refreshes = old.refreshes
 	}
 	// Adding over an existing entry would skip its wiping.
 	c.entries.Remove(d)
 	// A hub's stale answer is not kept, or two grace periods would add up.
-	if now.Before(kept.expires) {
-		kept.value = Value{Key: value.Key.Clone(), Note: value.Note}
-		kept.planRefresh()
-		kept.reaper = time.AfterFunc(c.end(kept).Sub(now), func() { c.reap(d, kept) })
-		g.members[d] = struct{}{}
+	if now < kept.expires {
+		kept.key = value.Key.Clone()
+		kept.planRefresh(now)
+		g.entries++
 		g.holds++
+		heap.Push(&c.endings, kept)
 		c.entries.Add(d, kept)
+		if kept.index == 0 {
+			c.planReaping()
+		}
 	}
 	return found
 }
 
-// reap wipes an entry at its end, unless another has taken its place meanwhile.
-func (c *Cache) reap(d digest, ended *entry) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e, _ := c.entries.Peek(d); e == ended {
-		c.entries.Remove(d)
-	}
-}
-
 // evicted is called for every entry that leaves, whatever the cause.
-func (c *Cache) evicted(d digest, e *entry) {
-	e.reaper.Stop()
-	e.value.Key.Wipe()
-	delete(e.group.members, d)
+func (c *Cache) evicted(_ digest, e *entry) {
+	e.key.Wipe()
+	if heap.Remove(&c.endings, e.index); len(c.endings) == 0 {
+		c.reaper.Stop()
+	}
+	e.group.entries--
 	c.release(e.group)
 }
 
-func (e *entry) remaining() time.Duration { return max(time.Until(e.expires), 0) }
+func (e *entry) remaining(now moment) time.Duration { return max(e.expires-now, 0) }
 
-func (e *entry) result(hit bool) Result {
-	return Result{Key: e.value.Key.Clone(), Note: e.value.Note, TTL: e.remaining(), Hit: hit}
+func (e *entry) result(now moment, hit bool) Result {
+	return Result{Key: e.key.Clone(), Note: e.note, TTL: e.remaining(now), Hit: hit}
 }

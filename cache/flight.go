@@ -1,15 +1,12 @@
 package cache
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // A flight is one load and the callers who wait for it. It holds its own copy
 // of the key, since the cache's may be evicted before they wake. That is also
 // why this is not x/sync's singleflight, which could not wipe that copy.
 type flight struct {
-	began time.Time
+	began moment
 	done  chan struct{}
 	// users counts the waiters and the load. The last to leave wipes the key.
 	users int
@@ -24,14 +21,14 @@ func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) *flight
 		c.release(g)
 		return f
 	}
-	f := &flight{began: time.Now(), done: make(chan struct{}), users: 1}
+	f := &flight{began: c.now(), done: make(chan struct{}), users: 1}
 	g.flights[d] = f
 	go func() {
 		value, err := load(context.WithoutCancel(ctx))
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		f.found, f.err = &entry{value: value}, err
-		c.land(g, id, d, f)
+		f.found, f.err = &entry{key: value.Key, note: value.Note}, err
+		c.land(g, id, d, f, value)
 		c.release(g)
 		close(f.done)
 		f.leave()
@@ -40,12 +37,12 @@ func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) *flight
 }
 
 // land applies what a flight found.
-func (c *Cache) land(g *group, id ID, d digest, f *flight) {
+func (c *Cache) land(g *group, id ID, d digest, f *flight, value Value) {
 	// A purge disowns the flight: what the KMS said before it is not kept.
 	if g.flights[d] == f && !g.dropped {
 		delete(g.flights, d)
 		if f.err == nil {
-			f.found = c.store(g, d, f.found.value)
+			f.found = c.store(g, d, value)
 		} else {
 			c.remember(id, d, f.err)
 		}
@@ -57,10 +54,10 @@ func (c *Cache) land(g *group, id ID, d digest, f *flight) {
 	case isOutage(f.err):
 		// An outage uses up no refreshes, or a key would wait at its end for a
 		// KMS that is long back.
-		e.outageAt, e.refreshes = time.Now(), 0
-		e.planRefresh()
+		e.outageAt, e.refreshes = c.now(), 0
+		e.planRefresh(c.now())
 	case isBusy(f.err):
-		e.planRefresh()
+		e.planRefresh(c.now())
 	default:
 		c.entries.Remove(d)
 	}
@@ -81,11 +78,11 @@ func (c *Cache) await(ctx context.Context, f *flight) (result Result, err error)
 	if err != nil {
 		return Result{}, err
 	}
-	return f.found.result(false), nil
+	return f.found.result(c.now(), false), nil
 }
 
 func (f *flight) leave() {
 	if f.users--; f.users == 0 {
-		f.found.value.Key.Wipe()
+		f.found.key.Wipe()
 	}
 }

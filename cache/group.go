@@ -1,9 +1,11 @@
 package cache
 
+import "slices"
+
 // A group is all that the cache has, or is getting, under one master key.
 type group struct {
 	key     masterKey
-	members map[digest]struct{}
+	entries int
 	flights map[digest]*flight
 	// holds counts the entries, loads and fills. At zero the group goes.
 	holds int
@@ -14,7 +16,7 @@ type group struct {
 func (c *Cache) hold(id ID) *group {
 	g := c.groups[id.masterKey()]
 	if g == nil {
-		g = &group{key: id.masterKey(), members: map[digest]struct{}{}, flights: map[digest]*flight{}}
+		g = &group{key: id.masterKey(), flights: map[digest]*flight{}}
 		c.groups[g.key] = g
 	}
 	g.holds++
@@ -29,13 +31,23 @@ func (c *Cache) release(g *group) {
 
 // drop voids whatever the cache has, or is getting, under a master key.
 func (c *Cache) drop(key masterKey) {
-	g := c.groups[key]
-	if g == nil {
-		return
+	if g := c.groups[key]; g != nil {
+		if c.void(g); g.entries > 0 {
+			c.removeVoided()
+		}
 	}
+}
+
+func (c *Cache) void(g *group) {
 	g.dropped = true
 	delete(c.groups, g.key)
-	for d := range g.members {
-		c.entries.Remove(d)
+}
+
+// removeVoided searches, since that is rare and an index would make every entry larger.
+func (c *Cache) removeVoided() {
+	for _, e := range slices.Clone(c.endings) {
+		if e.group.dropped {
+			c.entries.Remove(e.id)
+		}
 	}
 }

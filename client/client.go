@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 
 	"github.com/keyberg/keyberg/internal/paths"
 	"github.com/keyberg/keyberg/internal/wire"
@@ -97,8 +98,9 @@ func New(config Config) (*Client, error) {
 		}),
 		grpc.WithStaticStreamWindowSize(2<<20),
 		grpc.WithStaticConnWindowSize(16<<20),
-		grpc.WithReadBufferSize(128<<10),
-		grpc.WithWriteBufferSize(128<<10),
+		grpc.WithReadBufferSize(wire.ReadBufferSize(l.usesTLS)),
+		grpc.WithWriteBufferSize(wire.BufferSize),
+		experimental.WithBufferPool(wire.BufferPool()),
 	)...)
 	if err != nil {
 		return nil, err

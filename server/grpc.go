@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/experimental"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
@@ -44,8 +45,9 @@ func (s *Server) newGRPC(l config.Listener) (_ front, err error) {
 		// A fixed window is what lets the memory budget know a stream's cost.
 		grpc.StaticStreamWindowSize(stream.Window),
 		grpc.StaticConnWindowSize(16<<20),
-		grpc.ReadBufferSize(128<<10),
-		grpc.WriteBufferSize(128<<10),
+		grpc.ReadBufferSize(wire.ReadBufferSize(l.TLS != nil)),
+		grpc.WriteBufferSize(wire.BufferSize),
+		experimental.BufferPool(wire.BufferPool()),
 		// Workers keep their stacks, which a new goroutine must grow for each call.
 		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),

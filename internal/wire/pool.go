@@ -9,9 +9,21 @@ import (
 // frameSize is the most data in one of gRPC's HTTP/2 frames.
 const frameSize = 16 << 10
 
+// BufferSize is how much goes to or from the kernel at once. gRPC holds such a
+// buffer only while it has data, except for reading TLS.
+const BufferSize = 128 << 10
+
+// ReadBufferSize returns none for TLS, which buffers by itself: a hub has
+// thousands of connections.
+func ReadBufferSize(usesTLS bool) int {
+	if usesTLS {
+		return 0
+	}
+	return BufferSize
+}
+
 // BufferPool returns a pool for a connection's incoming frames. gRPC's own
-// clears each buffer just before the frame overwrites it, which is a tenth of
-// the cost of a stream.
+// clears each buffer just before the frame overwrites it.
 func BufferPool() mem.BufferPool {
 	return &framePool{frames: sync.Pool{New: func() any { return new(make([]byte, frameSize)) }}}
 }
