@@ -4,6 +4,8 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keyberg-tools
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 # The commit of the last release, which the API may not break. None has been made.
 LAST_RELEASE ?=
+# Where the benchmarks leave their JSON and charts.
+BENCH_OUT ?= $(CURDIR)/dist/bench
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
 # Vault stays off PATH: the tests start it with the environment that it needs.
@@ -18,7 +20,7 @@ export KEYBERG_BIN := $(CURDIR)/bin/keyberg
 export KEYBERG_JAR := $(CURDIR)/client/java/target/keyberg-client.jar
 export KEYBERG_PYTHON := $(PYTHON)/python
 
-.PHONY: build jar test check tools have-tools lint proto-check race cross generate bench
+.PHONY: build jar test check tools have-tools lint proto-check race cross generate bench bench-spark
 .PHONY: test-python test-java test-spark test-flink
 
 build: ## Build bin/keyberg
@@ -40,7 +42,7 @@ have-tools:
 
 lint:
 	go vet -tags spark,realkms ./... && go mod tidy -diff && golangci-lint run --build-tags spark,realkms
-	cd bench && go vet ./... && go mod tidy -diff && golangci-lint run
+	cd bench && go vet -tags spark ./... && go mod tidy -diff && golangci-lint run --build-tags spark
 	cd client/python && $(PYTHON)/ruff check --config pyproject.toml . ../../examples
 	cd client/python && $(PYTHON)/ruff format --check --config pyproject.toml . ../../examples
 	cd client/python && $(PYTHON)/mypy
@@ -54,6 +56,7 @@ proto-check:
 
 race:
 	KEYBERG_TEST_SERVERS=1 go test -race -timeout 20m ./...
+	cd bench && go test ./...
 
 test-python: build
 	cd client/python && $(PYTHON)/pytest -q
@@ -75,5 +78,8 @@ cross:
 generate: ## Generate the Go and Python code from proto/
 	buf format --write && buf generate && $(PYTHON)/python client/python/scripts/generate.py
 
-bench: build ## Measure the daemon beside its peers
-	cd bench && go run . -keyberg ../bin/keyberg $(BENCH)
+bench: build ## Measure the daemon beside its peers; BENCH passes flags, such as -only calls
+	cd bench && go run . -keyberg '$(KEYBERG_BIN)' -out '$(BENCH_OUT)' $(BENCH)
+
+bench-spark: build jar ## Measure Iceberg and Parquet jobs under real Spark
+	cd bench/spark && KEYBERG_TEST_SERVERS=1 go test -tags spark -count=1 -timeout 90m -out '$(BENCH_OUT)' $(BENCH)

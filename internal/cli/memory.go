@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// gcPercent lets garbage grow to half of what is live, which is mostly cached
+	// gcPercent lets garbage grow to a third of what is live, which is mostly cached
 	// keys and stream buffers.
-	gcPercent = 50
+	gcPercent = 35
 	// ballastSize keeps a small heap from being collected hundreds of times a
 	// second. The ballast is never written to, and so takes no real memory.
-	ballastSize = 24 << 20
+	ballastSize = 32 << 20
 )
 
 // tuneMemory sets the collector up for a daemon, unless the operator has. Call

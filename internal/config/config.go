@@ -61,7 +61,7 @@ func New() *Config {
 
 // defaultStreamMemory leaves half of a small container to everything else.
 func defaultStreamMemory(limit int64, limited bool) Size {
-	const most = 160 << 20
+	const most = 128 << 20
 	if !limited {
 		return most
 	}

@@ -90,7 +90,7 @@ func TestEverySettingArrivesWithPathsFromTheConfigsFolder(t *testing.T) {
 }
 
 func TestStreamsGetAtMostHalfOfAContainer(t *testing.T) {
-	want(t, []Size{defaultStreamMemory(0, false) >> 20, defaultStreamMemory(128<<20, true) >> 20, defaultStreamMemory(8<<30, true) >> 20}, "[160 64 160]")
+	want(t, []Size{defaultStreamMemory(0, false) >> 20, defaultStreamMemory(128<<20, true) >> 20, defaultStreamMemory(8<<30, true) >> 20}, "[128 64 128]")
 }
 
 func TestHubAddressesAreResolvedLikeAListeners(t *testing.T) {

@@ -74,7 +74,7 @@ func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // SetQuota throttles what comes faster than perSecond, as a cloud KMS does.
 func (p *Proxy) SetQuota(perSecond int) {
-	p.quota.Store(rate.NewLimiter(rate.Limit(perSecond), perSecond))
+	p.quota.Store(rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/20)))
 }
 
 // Requests counts the requests so far, or over TCP the connections, in any mode.

@@ -6,9 +6,6 @@
 package audit
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -23,39 +20,6 @@ const (
 	retryDelay = time.Second
 	maxQueue   = 16 << 20
 )
-
-// A Line is one decision.
-type Line struct {
-	Time      time.Time `json:"time"`
-	RequestID string    `json:"request_id"`
-	Caller    string    `json:"caller"`
-	User      string    `json:"user,omitempty"`
-	Source    string    `json:"source,omitempty"`
-	Action    string    `json:"action"`
-	Operation string    `json:"operation,omitempty"`
-	KeyID     string    `json:"key_id,omitempty"`
-	NewKeyID  string    `json:"new_key_id,omitempty"`
-	From      string    `json:"from,omitempty"`
-	To        string    `json:"to,omitempty"`
-	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
-	Fingerprint    string   `json:"fingerprint,omitempty"`
-	NewFingerprint string   `json:"new_fingerprint,omitempty"`
-	Fingerprints   []string `json:"fingerprints,omitempty"`
-	// Count is how many keys of a batch the line stands for.
-	Count int `json:"count,omitempty"`
-	// Outcome is "OK", or the reason of the failure.
-	Outcome string `json:"outcome"`
-	Cached  bool   `json:"cached"`
-}
-
-// Fingerprint returns the start of a wrapped key's SHA-256, or "" for no key.
-func Fingerprint(wrapped []byte) string {
-	if len(wrapped) == 0 {
-		return ""
-	}
-	sum := sha256.Sum256(wrapped)
-	return hex.EncodeToString(sum[:8])
-}
 
 // A Log is safe for concurrent use.
 type Log struct {
@@ -83,10 +47,7 @@ func New(out io.Writer, logger *slog.Logger) *Log {
 // Record queues a line, or fails with GATE_UNAVAILABLE.
 func (l *Log) Record(line *Line) error {
 	line.Time = time.Now().UTC()
-	encoded, err := json.Marshal(line)
-	if err != nil {
-		return err
-	}
+	encoded := line.appendTo(make([]byte, 0, 512))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || l.err != nil || len(l.queue) > maxQueue {
@@ -95,7 +56,7 @@ func (l *Log) Record(line *Line) error {
 	if len(l.queue) == 0 {
 		l.signal()
 	}
-	l.queue = append(append(l.queue, encoded...), '\n')
+	l.queue = append(l.queue, encoded...)
 	return nil
 }
 

@@ -1,0 +1,90 @@
+package audit
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"strconv"
+	"time"
+)
+
+// A Line is one decision.
+type Line struct {
+	Time      time.Time `json:"time"`
+	RequestID string    `json:"request_id"`
+	Caller    string    `json:"caller"`
+	User      string    `json:"user,omitempty"`
+	Source    string    `json:"source,omitempty"`
+	Action    string    `json:"action"`
+	Operation string    `json:"operation,omitempty"`
+	KeyID     string    `json:"key_id,omitempty"`
+	NewKeyID  string    `json:"new_key_id,omitempty"`
+	From      string    `json:"from,omitempty"`
+	To        string    `json:"to,omitempty"`
+	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
+	Fingerprint    string   `json:"fingerprint,omitempty"`
+	NewFingerprint string   `json:"new_fingerprint,omitempty"`
+	Fingerprints   []string `json:"fingerprints,omitempty"`
+	// Count is how many keys of a batch the line stands for.
+	Count int `json:"count,omitempty"`
+	// Outcome is "OK", or the reason of the failure.
+	Outcome string `json:"outcome"`
+	Cached  bool   `json:"cached"`
+}
+
+// Fingerprint returns the start of a wrapped key's SHA-256, or "" for no key.
+func Fingerprint(wrapped []byte) string {
+	if len(wrapped) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(wrapped)
+	return hex.EncodeToString(sum[:8])
+}
+
+// appendTo appends what [json.Marshal] would give, and a newline. Marshal's
+// reflection took a tenth of the daemon's time for a cached key.
+func (l *Line) appendTo(b []byte) []byte {
+	b = append(l.Time.AppendFormat(append(b, lineStart+`"`...), time.RFC3339Nano), '"')
+	b = appendText(append(b, `,"request_id":`...), l.RequestID)
+	b = appendText(append(b, `,"caller":`...), l.Caller)
+	b = appendOptional(b, `,"user":`, l.User)
+	b = appendOptional(b, `,"source":`, l.Source)
+	b = appendText(append(b, `,"action":`...), l.Action)
+	b = appendOptional(b, `,"operation":`, l.Operation)
+	b = appendOptional(b, `,"key_id":`, l.KeyID)
+	b = appendOptional(b, `,"new_key_id":`, l.NewKeyID)
+	b = appendOptional(b, `,"from":`, l.From)
+	b = appendOptional(b, `,"to":`, l.To)
+	b = appendOptional(b, `,"fingerprint":`, l.Fingerprint)
+	b = appendOptional(b, `,"new_fingerprint":`, l.NewFingerprint)
+	if len(l.Fingerprints) > 0 {
+		b = append(b, `,"fingerprints":[`...)
+		for _, fingerprint := range l.Fingerprints {
+			b = append(appendText(b, fingerprint), ',')
+		}
+		b[len(b)-1] = ']'
+	}
+	if l.Count != 0 {
+		b = strconv.AppendInt(append(b, `,"count":`...), int64(l.Count), 10)
+	}
+	b = appendText(append(b, `,"outcome":`...), l.Outcome)
+	return append(strconv.AppendBool(append(b, `,"cached":`...), l.Cached), "}\n"...)
+}
+
+func appendOptional(b []byte, label, text string) []byte {
+	if text == "" {
+		return b
+	}
+	return appendText(append(b, label...), text)
+}
+
+// appendText leaves whatever might need escaping to the library.
+func appendText(b []byte, text string) []byte {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			quoted, _ := json.Marshal(text) // a string always encodes
+			return append(b, quoted...)
+		}
+	}
+	return append(append(append(b, '"'), text...), '"')
+}
