@@ -72,7 +72,7 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	ctx, stop := untilSignal(ctx, alsoDrain...)
 	defer stop()
 
-	defer tuneMemory()()
+	tuneMemory()
 
 	cfg, err := f.load(con)
 	if err != nil {
