@@ -21,6 +21,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
@@ -145,8 +147,15 @@ func (c *Client) As(user string) *Client {
 // those that share it.
 func (c *Client) Close() error { return c.link.Close() }
 
-// outgoing adds the client's metadata to ctx.
+// outgoing adds the client's metadata to ctx, and OpenTelemetry's span if ctx has one.
 func (c *Client) outgoing(ctx context.Context) context.Context {
+	if trace.SpanContextFromContext(ctx).IsValid() {
+		headers := propagation.MapCarrier{}
+		propagation.TraceContext{}.Inject(ctx, headers)
+		for name, value := range headers {
+			ctx = wire.AppendMetadata(ctx, name, value)
+		}
+	}
 	return wire.AppendMetadata(wire.AppendMetadata(ctx, wire.UserKey, c.config.User), wire.SourceKey, c.config.Source)
 }
 

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -25,8 +26,8 @@ func (s *Server) newAWS(l config.Listener) (front, error) {
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       time.Minute,
 		WriteTimeout:      2 * time.Minute,
-		// Longer than the SDKs', so that they close a connection before we do.
-		IdleTimeout:    5 * time.Minute,
+		// To net/http, zero would mean the ReadTimeout.
+		IdleTimeout:    cmp.Or(s.limits.IdleConnection, -1),
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(s.logger.Handler(), slog.LevelDebug),
 	}}

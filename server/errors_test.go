@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/keyberg/keyberg/cache"
@@ -16,6 +17,7 @@ import (
 	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/service"
+	"github.com/keyberg/keyberg/internal/telemetry"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 	"github.com/keyberg/keyberg/providers"
 )
@@ -24,11 +26,10 @@ import (
 
 func TestPanicGoesToTheLogAndNotToTheCaller(t *testing.T) {
 	var log strings.Builder
-	s := &Server{logger: slog.New(slog.NewTextHandler(&log, nil))}
-	err := func() (err error) {
-		defer s.finish("method", &err)
-		panic("inner detail")
-	}()
+	svc := &service.Service{Gate: &gate.Gate{}, Telemetry: telemetry.New()}
+	s := &Server{service: func() *service.Service { return svc }, logger: slog.New(slog.NewTextHandler(&log, nil))}
+	ctx := peer.NewContext(t.Context(), &peer.Peer{AuthInfo: localPeer{"uid:1"}})
+	err := s.call(ctx, "method", "wrap", nil, func(context.Context) error { panic("inner detail") })
 	if status.Code(err) != codes.Internal || strings.Contains(err.Error(), "inner detail") || !strings.Contains(log.String(), "inner detail") {
 		t.Errorf("the caller gets %v, and the log %q", err, log.String())
 	}
@@ -47,7 +48,7 @@ func TestInternalErrorInABatchGoesToTheLogAndNotToTheCaller(t *testing.T) {
 	}
 	kms := &keys.KMS{Provider: faultyProvider{}, Cache: c, Guard: guard.New(guard.Options{}, slog.New(slog.DiscardHandler))}
 	router := keys.NewRouter([]keys.Route{{Match: glob.Compile("*"), Target: keys.Target{Backend: kms}}})
-	svc := &service.Service{Gate: &gate.Gate{}, Keys: router}
+	svc := &service.Service{Gate: &gate.Gate{}, Keys: router, Telemetry: telemetry.New()}
 	var log strings.Builder
 	h := keyHandlers{service: func() *service.Service { return svc }, logger: slog.New(slog.NewTextHandler(&log, nil))}
 

@@ -2,12 +2,15 @@ package server
 
 import (
 	"errors"
+	"math"
 	"net"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/experimental"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/keyberg/keyberg/internal/config"
@@ -15,6 +18,14 @@ import (
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/internal/wire"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+const (
+	// connectionAge is when a client is asked to connect anew, which is how any gRPC
+	// client comes to present a renewed certificate. Running calls go on.
+	connectionAge = 10 * time.Minute
+	// pingAfter is how soon a silent host is asked whether it is still there.
+	pingAfter = time.Minute
 )
 
 // A grpcFront is a [front] for keyberg's own API.
@@ -28,13 +39,18 @@ func (f grpcFront) Serve(listener net.Listener) error {
 }
 
 func (s *Server) newGRPC(l config.Listener) (_ front, err error) {
-	transport := []grpc.ServerOption{grpc.Creds(newLocalCredentials())}
+	var transport credentials.TransportCredentials = newLocalCredentials()
+	life := keepalive.ServerParameters{MaxConnectionIdle: s.limits.IdleConnection}
 	if l.TLS != nil {
-		if transport, err = tlsOptions(l.TLS, s.logger); err != nil {
+		if transport, err = newTLSCredentials(l.TLS, s.logger); err != nil {
 			return nil, err
 		}
+		life.MaxConnectionAge, life.Time = connectionAge, pingAfter
 	}
-	g := grpc.NewServer(append(transport,
+	g := grpc.NewServer(
+		grpc.Creds(transport),
+		grpc.KeepaliveParams(life),
+		grpc.MaxConcurrentStreams(uint32(min(s.limits.Calls, math.MaxInt32))),
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
 		grpc.ForceServerCodecV2(wire.Codec()),
@@ -51,7 +67,7 @@ func (s *Server) newGRPC(l config.Listener) (_ front, err error) {
 		// Workers keep their stacks, which a new goroutine must grow for each call.
 		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
-	)...)
+	)
 	pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service, logger: s.logger})
 	pb.RegisterStreamServiceServer(g, streamHandlers{service: s.service})
 	pb.RegisterAdminServiceServer(g, adminHandlers{service: s.service})

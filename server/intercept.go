@@ -3,11 +3,11 @@ package server
 import (
 	"context"
 	"fmt"
+	"path"
 	"runtime/debug"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -45,70 +45,62 @@ func (s *Server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 	if action == "" {
 		return handler(ctx, req)
 	}
-	defer s.finish(info.FullMethod, &err)
 	message, _ := req.(proto.Message)
-	if ctx, err = s.begin(ctx, action, message); err != nil {
-		return nil, err
-	}
-	return handler(ctx, req)
+	err = s.call(ctx, info.FullMethod, action, message, func(ctx context.Context) (err error) {
+		resp, err = handler(ctx, req)
+		return err
+	})
+	return resp, err
 }
 
-func (s *Server) interceptStream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+func (s *Server) interceptStream(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	action := actionOf(info.FullMethod)
 	if action == "" {
 		return s.untilDrain(func() error { return handler(srv, ss) })
 	}
-	defer s.finish(info.FullMethod, &err)
-	ctx, err := s.begin(ss.Context(), action, nil)
-	if err != nil {
-		return err
-	}
-	return handler(srv, streamWithContext{ss, ctx})
+	return s.call(ss.Context(), info.FullMethod, action, nil, func(ctx context.Context) error {
+		return s.supervise(ctx, ss, func(ss grpc.ServerStream) error { return handler(srv, ss) })
+	})
 }
 
-// untilDrain runs a health watch or a reflection stream. Neither ends by itself,
-// and neither may hold up a drain. Ending the call is what stops the handler.
-func (s *Server) untilDrain(handle func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- handle() }()
-	select {
-	case err := <-done:
-		return err
-	case <-s.draining.Done():
-		return status.Error(codes.Unavailable, "the daemon is shutting down")
+// call identifies the caller, checks the request if there is one yet, and turns
+// the end of handle into a status.
+func (s *Server) call(ctx context.Context, method string, action policy.Action, req proto.Message, handle func(context.Context) error) error {
+	svc := s.service()
+	ctx, work := svc.Telemetry.Request(ctx, path.Base(method), firstValue)
+	err := recovering(func() error {
+		identity, err := identify(ctx, svc.Gate.Tokens)
+		if work.Identify(identity.RequestID); err == nil && req != nil {
+			err = checkKnown(req.ProtoReflect())
+		}
+		if err != nil {
+			svc.Refuse(identity, action, err)
+			return err
+		}
+		return handle(context.WithValue(ctx, identityKey{}, identity))
+	})
+	if work.End(err); err == nil {
+		return nil
 	}
+	logInternal(s.logger, method, err)
+	return statusOf(err).Err()
 }
 
-type streamWithContext struct {
-	grpc.ServerStream
-	ctx context.Context
+func firstValue(ctx context.Context, name string) string {
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
 }
 
-func (s streamWithContext) Context() context.Context { return s.ctx }
-
-// begin identifies the caller, and checks the request if there is one yet.
-func (s *Server) begin(ctx context.Context, action policy.Action, req proto.Message) (context.Context, error) {
-	identity, err := identify(ctx, s.service().Gate.Tokens)
-	if err == nil && req != nil {
-		err = checkKnown(req.ProtoReflect())
-	}
-	if err != nil {
-		s.service().Refuse(identity, action, err)
-		return nil, err
-	}
-	return context.WithValue(ctx, identityKey{}, identity), nil
-}
-
-// finish turns a call's error or panic into its status. It must be deferred.
-func (s *Server) finish(method string, err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-	}
-	if *err == nil {
-		return
-	}
-	logInternal(s.logger, method, *err)
-	*err = statusOf(*err).Err()
+// recovering turns a panic into an internal error.
+func recovering(work func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return work()
 }
 
 // checkKnown refuses a field or enum value from a newer API, which may be a

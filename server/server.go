@@ -25,9 +25,12 @@ import (
 // A Server serves on its listeners until it is told to drain.
 type Server struct {
 	service   func() *service.Service
+	limits    config.Limits
 	logger    *slog.Logger
 	health    *health.Server
 	endpoints []endpoint
+	// handlers are those of streams, which may outlive their calls.
+	handlers sync.WaitGroup
 	// draining ends when the server stops taking calls.
 	draining   context.Context
 	startDrain context.CancelFunc
@@ -35,7 +38,7 @@ type Server struct {
 
 type endpoint struct {
 	front    front
-	listener net.Listener
+	listener *countedListener
 }
 
 // A front speaks one protocol on one listener.
@@ -48,15 +51,18 @@ type front interface {
 }
 
 // New opens all the listeners, or none. Each call goes to the service that svc
-// returns at that moment. The caller must then call Serve.
-func New(listeners []config.Listener, svc func() *service.Service, logger *slog.Logger) (*Server, error) {
-	s := &Server{service: svc, logger: logger, health: health.NewServer()}
+// returns at that moment. The caller must then call Serve or Discard.
+func New(listeners []config.Listener, limits config.Limits, svc func() *service.Service, logger *slog.Logger) (*Server, error) {
+	s := &Server{service: svc, limits: limits, logger: logger, health: health.NewServer()}
 	err := s.addFronts(listeners)
 	for i := 0; i < len(listeners) && err == nil; i++ {
-		s.endpoints[i].listener, err = listen(listeners[i].Address, listeners[i].Permissions())
+		var listener net.Listener
+		if listener, err = listen(listeners[i].Address, listeners[i].Permissions()); err == nil {
+			s.endpoints[i].listener = count(listener, limits.Connections, logger)
+		}
 	}
 	if err != nil {
-		s.discard()
+		s.Discard()
 		return nil, err
 	}
 	s.draining, s.startDrain = context.WithCancel(context.Background())
@@ -66,7 +72,7 @@ func New(listeners []config.Listener, svc func() *service.Service, logger *slog.
 // Check reads the files that the listeners name, and listens nowhere.
 func Check(listeners []config.Listener) error {
 	s := &Server{logger: slog.New(slog.DiscardHandler), health: health.NewServer()}
-	defer s.discard()
+	defer s.Discard()
 	return s.addFronts(listeners)
 }
 
@@ -85,8 +91,8 @@ func (s *Server) addFronts(listeners []config.Listener) error {
 	return nil
 }
 
-// discard frees a server that will never serve.
-func (s *Server) discard() {
+// Discard frees a server that will never serve.
+func (s *Server) Discard() {
 	for _, e := range s.endpoints {
 		if e.front.Stop(); e.listener != nil {
 			_ = e.listener.Close()
@@ -110,6 +116,9 @@ func (s *Server) Addresses() []string {
 	}
 	return addresses
 }
+
+// Draining reports whether the server has stopped taking calls.
+func (s *Server) Draining() bool { return s.draining.Err() != nil }
 
 // Serve serves until ctx ends or a listener fails. Then it closes the
 // listeners, and gives running calls until drainTimeout to finish.
@@ -138,5 +147,6 @@ func (s *Server) Serve(ctx context.Context, drainTimeout time.Duration) error {
 	})
 	defer deadline.Stop()
 	running.Wait()
+	s.handlers.Wait()
 	return errors.Join(errs...)
 }

@@ -8,21 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"strings"
-	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
 
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/credfile"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/authn"
 )
-
-// connectionAge is when a client is asked to connect anew, which is how any gRPC
-// client comes to present a renewed certificate. Running calls go on.
-const connectionAge = 10 * time.Minute
 
 // serverTLS reads a listener's certificate, and follows its files from then on.
 func serverTLS(files *config.ServerTLS, logger *slog.Logger) (*tls.Config, error) {
@@ -38,8 +31,8 @@ func serverTLS(files *config.ServerTLS, logger *slog.Logger) (*tls.Config, error
 	}, nil
 }
 
-// tlsOptions reads a listener's files, and returns what makes gRPC speak TLS.
-func tlsOptions(files *config.ServerTLS, logger *slog.Logger) ([]grpc.ServerOption, error) {
+// newTLSCredentials reads a listener's files, and returns what makes gRPC speak TLS.
+func newTLSCredentials(files *config.ServerTLS, logger *slog.Logger) (credentials.TransportCredentials, error) {
 	settings, err := serverTLS(files, logger)
 	if err != nil {
 		return nil, err
@@ -53,10 +46,7 @@ func tlsOptions(files *config.ServerTLS, logger *slog.Logger) ([]grpc.ServerOpti
 		// would leave no audit line.
 		settings.ClientAuth = tls.RequestClientCert
 	}
-	return []grpc.ServerOption{
-		grpc.Creds(tlsCredentials{credentials.NewTLS(settings), clientCAs}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: connectionAge}),
-	}, nil
+	return tlsCredentials{credentials.NewTLS(settings), clientCAs}, nil
 }
 
 // tlsCredentials keep a client's certificate for its calls.

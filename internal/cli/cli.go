@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keyberg/keyberg/internal/harden"
 	"github.com/keyberg/keyberg/internal/version"
 )
 
@@ -31,6 +32,10 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	log.SetOutput(io.Discard)
 
 	con := console{stdin: stdin, stdout: stdout, stderr: stderr, strayKeys: strayKeys(args[1:])}
+	if err := harden.Seal(); err != nil {
+		con.complain(err)
+		return exitFailed
+	}
 	root := rootCommand(con, args[0])
 	root.SetArgs(args[1:])
 	cmd, err := root.ExecuteContextC(ctx)

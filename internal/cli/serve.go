@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/fips140"
 	"errors"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -15,6 +17,7 @@ import (
 	"github.com/keyberg/keyberg/internal/ags1"
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/daemon"
+	"github.com/keyberg/keyberg/internal/harden"
 	"github.com/keyberg/keyberg/internal/keyfile"
 	"github.com/keyberg/keyberg/internal/paths"
 	"github.com/keyberg/keyberg/internal/version"
@@ -73,12 +76,13 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	defer stop()
 
 	tuneMemory()
+	locked := harden.LockMemory()
 
 	cfg, err := f.load(con)
 	if err != nil {
 		return err
 	}
-	logger := slog.New(slog.NewTextHandler(con.stderr, nil))
+	logger := newLogger(con.stderr, cfg.Log)
 	hostname, _ := os.Hostname()
 	d, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: con.stdout, Source: cmp.Or(os.Getenv("KEYBERG_SOURCE"), hostname), Reload: reload})
 	if err != nil {
@@ -86,12 +90,23 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	}
 	warnOfRisks(logger, cfg)
 	for _, address := range d.Addresses() {
-		logger.Info("listening", "address", address, "version", version.String())
+		logger.Info("listening", "address", address, "version", version.String(), "memory_locked", locked, "fips140", fips140.Enabled())
+	}
+	if address := d.MetricsAddress(); address != "" {
+		logger.Info("serving metrics and probes", "address", address)
 	}
 	if f.config == "" {
 		con.sayf("%s", nextSteps(argv0, f.listen, f.keyring))
 	}
 	return d.Serve(ctx)
+}
+
+func newLogger(out io.Writer, cfg config.Log) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: cfg.Level}
+	if cfg.Format == config.JSONLog {
+		return slog.New(slog.NewJSONHandler(out, opts))
+	}
+	return slog.New(slog.NewTextHandler(out, opts))
 }
 
 // load returns the daemon's config. Without a file it fills in the other flags'
@@ -124,6 +139,9 @@ func defaultSocket() (wire.Address, error) {
 
 // defaultKeyring returns the path of the default keyring, made if need be.
 func defaultKeyring(con console) (string, error) {
+	if os.Getenv("KEYBERG_IMAGE") != "" {
+		return "", errors.New("a keyring made in a container would be lost with it, and all data under it too; give --config, or --keyring with a mounted file")
+	}
 	path, err := paths.Keyring()
 	if err != nil {
 		return "", err

@@ -43,6 +43,11 @@ type Config struct {
 	Audit *Audit `yaml:"audit"`
 	// Policy is nil to let in whoever can reach a listener.
 	Policy *policy.Policy `yaml:"policy"`
+	// Metrics is nil for no metrics and probes, and Tracing for no traces.
+	Metrics *Metrics `yaml:"metrics"`
+	Tracing *Tracing `yaml:"tracing"`
+	Log     Log      `yaml:"log"`
+	Limits  Limits   `yaml:"limits"`
 	// DrainTimeout is how long running calls may go on after SIGTERM.
 	DrainTimeout time.Duration `yaml:"drain_timeout"`
 
@@ -55,6 +60,7 @@ func New() *Config {
 	return &Config{
 		Cache:        Cache{TTL: 5 * time.Minute, MaxEntries: 100_000, BranchLifetime: 24 * time.Hour},
 		Streams:      Streams{Memory: defaultStreamMemory(container.MemoryLimit()), Wait: 30 * time.Second},
+		Limits:       Limits{Connections: 10_000, Calls: 4096, IdleConnection: 30 * time.Minute, IdleStream: 15 * time.Minute},
 		DrainTimeout: 20 * time.Second,
 	}
 }
@@ -231,20 +237,6 @@ type Streams struct {
 func (s *Streams) Check() error {
 	if s.Memory < stream.Share {
 		return errors.New("memory is too small for a single stream; give it at least 2MiB")
-	}
-	return nil
-}
-
-// Audit configures the audit log.
-type Audit struct {
-	// Path is the file to append to, or [Stdout].
-	Path Path `yaml:"path"`
-}
-
-// Check refuses an audit section that would audit nothing.
-func (a *Audit) Check() error {
-	if a.Path == "" {
-		return errors.New(`path is missing; name a file, or "-" for standard output`)
 	}
 	return nil
 }

@@ -256,6 +256,10 @@ func (d *decoder) scalar(node *yaml.Node, v reflect.Value) error {
 		if *target, err = strconv.Atoi(strings.ReplaceAll(text, "_", "")); err != nil || *target < 0 {
 			err = fmt.Errorf("%q is no whole number of 0 or more", text)
 		}
+	case *float64:
+		if *target, err = strconv.ParseFloat(text, 64); err != nil {
+			err = fmt.Errorf("%q is no number", text)
+		}
 	case *bool:
 		if *target, err = strconv.ParseBool(text); err != nil {
 			err = fmt.Errorf("%q is neither true nor false", text)

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -25,6 +26,7 @@ type backend struct {
 	cacheName string
 	guard     *guard.Guard
 	closer    io.Closer // may be nil
+	login     login     // may be nil
 }
 
 // newBackends returns cfg's backends, and with an error those made so far. One
@@ -49,6 +51,10 @@ func (d *Daemon) newBackend(name string, cfg *config.Config) (*backend, error) {
 	p, logger := cfg.Providers[name], d.opts.Logger.With("provider", name)
 	b := &backend{config: p, cacheName: fmt.Sprintf("%s#%d", name, d.serial)}
 	limits := guard.Options{Timeout: p.Timeout, MaxInFlight: p.MaxInFlight, Rate: p.Rate}
+	limits.Observe = func(ctx context.Context) (context.Context, func(error)) {
+		ctx, call := d.telemetry.ProviderCall(ctx, name)
+		return ctx, call.End
+	}
 
 	if p.Type == config.Upstream {
 		replicas, err := newReplicas(p)
@@ -70,6 +76,7 @@ func (d *Daemon) newBackend(name string, cfg *config.Config) (*backend, error) {
 	_, limits.Local = provider.(providers.Local)
 	b.guard = guard.New(limits, logger)
 	b.closer, _ = provider.(io.Closer)
+	b.login, _ = provider.(login)
 	b.Backend = &keys.KMS{
 		Name: b.cacheName, Provider: provider,
 		Guard: b.guard, Cache: d.cache, BranchLifetime: cfg.Cache.BranchLifetime,

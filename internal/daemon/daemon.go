@@ -21,6 +21,7 @@ import (
 	"github.com/keyberg/keyberg/internal/gate/authn"
 	"github.com/keyberg/keyberg/internal/service"
 	"github.com/keyberg/keyberg/internal/stream"
+	"github.com/keyberg/keyberg/internal/telemetry"
 	"github.com/keyberg/keyberg/server"
 )
 
@@ -46,16 +47,19 @@ type Daemon struct {
 	audit     *audit.Log
 	auditFile *audit.File
 	server    *server.Server
+	telemetry *telemetry.Telemetry
+	metrics   *telemetry.Endpoint // may be nil
 
-	// service is what a reload replaces. Only one goroutine at a time does that,
-	// and it alone touches the rest.
-	service  atomic.Pointer[service.Service]
-	config   *config.Config
-	tokens   *authn.Tokens
-	backends map[string]*backend
-	serial   int // how many backends there have been
-	retiring sync.WaitGroup
-	stopping chan struct{}
+	// A reload replaces service and credentials. Only one goroutine at a time
+	// does that, and it alone touches the rest.
+	service     atomic.Pointer[service.Service]
+	credentials atomic.Pointer[[]credential]
+	config      *config.Config
+	tokens      *authn.Tokens
+	backends    map[string]*backend
+	serial      int // how many backends there have been
+	retiring    sync.WaitGroup
+	stopping    chan struct{}
 }
 
 // Check reports whether a daemon could be built from cfg. It reads the files
@@ -68,7 +72,7 @@ func Check(cfg *config.Config) error {
 	if cfg.Audit != nil && cfg.Audit.Path != config.Stdout {
 		err = audit.CheckFile(string(cfg.Audit.Path))
 	}
-	return errors.Join(err, server.Check(cfg.Listen), d.apply(cfg), d.close())
+	return errors.Join(err, server.Check(cfg.Listen), d.startTracing(), d.apply(cfg), d.close())
 }
 
 // Start builds a daemon and opens its listeners. The caller must then call Serve.
@@ -77,16 +81,22 @@ func Start(cfg *config.Config, opts Options) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = d.openAudit(); err == nil {
-		err = d.apply(cfg)
-	}
-	if err == nil {
-		d.server, err = server.New(cfg.Listen, d.service.Load, opts.Logger)
-	}
-	if err != nil {
-		return nil, errors.Join(err, d.close())
+	for _, step := range []func() error{d.openAudit, d.startTracing, func() error { return d.apply(cfg) }, d.listen} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, d.close())
+		}
 	}
 	return d, nil
+}
+
+func (d *Daemon) listen() (err error) {
+	if d.server, err = server.New(d.initial.Listen, d.initial.Limits, d.service.Load, d.opts.Logger); err != nil {
+		return err
+	}
+	if err = d.serveMetrics(); err != nil {
+		d.server.Discard()
+	}
+	return err
 }
 
 // Addresses returns where the daemon listens, in the config's order.
@@ -109,12 +119,13 @@ func newDaemon(cfg *config.Config, opts Options) (*Daemon, error) {
 		return nil, err
 	}
 	return &Daemon{
-		opts:     opts,
-		initial:  cfg,
-		started:  time.Now(),
-		cache:    c,
-		budget:   stream.NewBudget(int64(cfg.Streams.Memory), cfg.Streams.Wait),
-		stopping: make(chan struct{}),
+		opts:      opts,
+		initial:   cfg,
+		started:   time.Now(),
+		cache:     c,
+		telemetry: telemetry.New(),
+		budget:    stream.NewBudget(int64(cfg.Streams.Memory), cfg.Streams.Wait),
+		stopping:  make(chan struct{}),
 	}, nil
 }
 
@@ -149,7 +160,9 @@ func (d *Daemon) apply(cfg *config.Config) error {
 		Folders:   cfg.Folders(),
 		Providers: describe(backends),
 		Started:   d.started,
+		Telemetry: d.telemetry,
 	})
+	d.credentials.Store(new(credentialsOf(d.initial.Listen, backends)))
 	d.retire(d.backends, backends)
 	d.config, d.tokens, d.backends = cfg, tokens, backends
 	return nil
@@ -174,6 +187,10 @@ func (d *Daemon) close() (err error) {
 	d.retire(d.backends, nil)
 	close(d.stopping)
 	d.retiring.Wait()
+	d.telemetry.Close()
+	if d.metrics != nil {
+		_ = d.metrics.Close() // its error is that of a listener that is done with
+	}
 	if d.audit != nil {
 		err = d.audit.Close()
 	}

@@ -82,6 +82,10 @@ func (d *Daemon) reload(file config.File) error {
 		{"listen", d.initial.Listen, cfg.Listen},
 		{"streams", d.initial.Streams, cfg.Streams},
 		{"audit", d.initial.Audit, cfg.Audit},
+		{"metrics", d.initial.Metrics, cfg.Metrics},
+		{"tracing", d.initial.Tracing, cfg.Tracing},
+		{"log", d.initial.Log, cfg.Log},
+		{"limits", d.initial.Limits, cfg.Limits},
 		{"drain_timeout", d.initial.DrainTimeout, cfg.DrainTimeout},
 	} {
 		if !reflect.DeepEqual(section.was, section.is) {

@@ -43,6 +43,8 @@ const (
 type Daemon struct {
 	// Addresses are those of the last start, and before it the default socket.
 	Addresses []string
+	// Metrics is the host and port of the last start's metrics, if it has any.
+	Metrics string
 
 	t      testing.TB
 	dir    string
@@ -120,6 +122,7 @@ func (d *Daemon) TryStart() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	d.Addresses, d.cancel, d.done = running.Addresses(), cancel, done
+	d.Metrics = running.MetricsAddress()
 	go func() { done <- running.Serve(ctx) }()
 	return nil
 }

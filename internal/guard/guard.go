@@ -39,6 +39,8 @@ type Options struct {
 	Patient bool
 	// Local turns retries and the breaker off, for a provider in this process.
 	Local bool
+	// Observe, if set, hears of each attempt's start, and what it returns of its end.
+	Observe func(context.Context) (context.Context, func(error))
 }
 
 // A Guard is safe for concurrent use.
@@ -49,6 +51,7 @@ type Guard struct {
 	limiter *rate.Limiter
 	calls   atomic.Int64
 	health  health
+	observe func(context.Context) (context.Context, func(error))
 }
 
 // New returns a guard that logs each change of its provider's state.
@@ -57,6 +60,7 @@ func New(opts Options, logger *slog.Logger) *Guard {
 		timeout: cmp.Or(opts.Timeout, 10*time.Second),
 		slots:   make(chan struct{}, cmp.Or(opts.MaxInFlight, 64)),
 		limiter: rate.NewLimiter(rate.Inf, 0),
+		observe: opts.Observe,
 		health:  health{logger: logger, local: opts.Local, status: Status{State: Unused}},
 	}
 	if g.attemptTimeout = g.timeout / 2; opts.Patient {
@@ -132,12 +136,17 @@ func (g *Guard) enter(ctx context.Context) bool {
 	}
 }
 
-func (g *Guard) try(ctx context.Context, attempt func(context.Context) error) error {
+func (g *Guard) try(ctx context.Context, attempt func(context.Context) error) (err error) {
 	defer func() { <-g.slots }()
+	if g.observe != nil {
+		var ended func(error)
+		ctx, ended = g.observe(ctx)
+		defer func() { ended(err) }()
+	}
 	ctx, cancel := context.WithTimeout(ctx, g.attemptTimeout)
 	defer cancel()
 	g.health.count()
-	err := attempt(ctx)
+	err = attempt(ctx)
 	if err != nil && fault.ReasonOf(err) == fault.Canceled {
 		return fault.ProviderUnavailable.Errorf("no answer within the provider's timeout of %s", g.timeout)
 	}

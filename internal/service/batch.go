@@ -44,6 +44,7 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 
 	// Hits are cheaper than starting workers for them.
 	var misses []*Item
+	hits := 0
 	for i := range items {
 		item, hit := &items[i], false
 		if item.Err != nil {
@@ -53,8 +54,11 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 		item.Request.InBatch = true
 		if item.Key, hit = s.Keys.Cached(ctx, item.Request, item.Wrapped); !hit {
 			misses = append(misses, item)
+		} else {
+			hits++
 		}
 	}
+	s.Telemetry.Saved(hits)
 	var next atomic.Int64
 	var workers sync.WaitGroup
 	for range min(len(misses), batchWorkers) {

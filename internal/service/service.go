@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/shared"
 	"github.com/keyberg/keyberg/internal/stream"
+	"github.com/keyberg/keyberg/internal/telemetry"
 )
 
 // A Service is safe for concurrent use, and does not change: a reload makes a
@@ -30,6 +31,7 @@ type Service struct {
 	Folders   shared.Folders
 	Providers []Provider
 	Started   time.Time
+	Telemetry *telemetry.Telemetry
 	// ConfigError says why the config file is not wholly in force, if it is not.
 	ConfigError string
 }
@@ -86,6 +88,9 @@ func (s *Service) keyCall(ctx context.Context, who gate.Identity, access gate.Ac
 	if err != nil {
 		key.Plaintext.Wipe()
 		return keys.Key{}, err
+	}
+	if key.Cached {
+		s.Telemetry.Saved(1)
 	}
 	return key, nil
 }

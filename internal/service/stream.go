@@ -71,6 +71,10 @@ func (s *Service) streamCall(ctx context.Context, who gate.Identity, access gate
 	}
 	defer key.Plaintext.Wipe()
 
+	lease.Meter = func(_ context.Context, bytes int) error {
+		s.Telemetry.Carried(string(access.Action), bytes)
+		return nil
+	}
 	totals, err := run(lease, key)
 	if err != nil {
 		return stream.Totals{}, s.streamFailed(who, access, key.Wrapped, err)

@@ -84,6 +84,10 @@ func (b *Budget) queue(ctx context.Context) error {
 
 // A Lease is one stream's part of the budget.
 type Lease struct {
+	// Meter, if set, is told of each block's plaintext before it goes out. It may
+	// hold the stream up or end it, and is called from many goroutines.
+	Meter func(ctx context.Context, bytes int) error
+
 	budget *Budget
 	freed  chan struct{} // signals that a block came back
 
@@ -92,6 +96,13 @@ type Lease struct {
 	held    int64 // bytes taken from the budget; 0 once closed
 	out     int   // blocks in use: its own, and at most one borrowed
 	message int64 // bytes held for messages larger than the window
+}
+
+func (l *Lease) meter(ctx context.Context, bytes int) error {
+	if l.Meter == nil {
+		return nil
+	}
+	return l.Meter(ctx, bytes)
 }
 
 // cover charges the budget for input that arrives in messages of this size.

@@ -148,7 +148,10 @@ func (d *Decryption) Run(ctx context.Context, lease *Lease, dataKey secret.Bytes
 		if err != nil {
 			return Totals{}, err
 		}
-		if block.data, err = d.open(cipher, index, block.buf); err != nil {
+		if block.data, err = d.open(cipher, index, block.buf); err == nil {
+			err = lease.meter(ctx, len(block.data))
+		}
+		if err != nil {
 			block.Free()
 			return Totals{}, err
 		}

@@ -75,6 +75,9 @@ func (e *Encryption) next(ctx context.Context, lease *Lease, cipher *ags1.Cipher
 		return false, err
 	}
 	stored, err := cipher.Seal(index, plaintext)
+	if err == nil {
+		err = lease.meter(ctx, len(plaintext))
+	}
 	if err != nil {
 		block.Free()
 		return false, err

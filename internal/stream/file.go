@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -96,7 +97,7 @@ func (j *FileJob) Run(ctx context.Context, lease *Lease, dataKey secret.Bytes, e
 	var next atomic.Int64
 	crew, crewCtx := errgroup.WithContext(ctx)
 	for _, block := range blocks {
-		crew.Go(func() error { return j.work(crewCtx, dataKey, block.buf, &next) })
+		crew.Go(func() error { return j.work(crewCtx, lease, dataKey, block.buf, &next) })
 	}
 	done := make(chan error, 1)
 	go func() { done <- crew.Wait() }()
@@ -119,14 +120,15 @@ func (j *FileJob) totals() Totals {
 }
 
 // work takes one block after another, until none is left.
-func (j *FileJob) work(ctx context.Context, dataKey secret.Bytes, buf []byte, next *atomic.Int64) error {
+func (j *FileJob) work(ctx context.Context, lease *Lease, dataKey secret.Bytes, buf []byte, next *atomic.Int64) error {
 	cipher, err := j.req.cipher(dataKey)
 	for err == nil {
 		index := next.Add(1) - 1
 		if index >= j.layout.Blocks {
 			break
 		}
-		if err = ctx.Err(); err == nil {
+		plaintext := min(ags1.BlockSize, j.layout.Plaintext-index*ags1.BlockSize)
+		if err = cmp.Or(ctx.Err(), lease.meter(ctx, int(plaintext))); err == nil {
 			err = j.convert(cipher, index, buf)
 		}
 	}

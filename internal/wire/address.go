@@ -70,3 +70,11 @@ func (a *Address) UnmarshalText(text []byte) (err error) {
 	*a, err = ParseAddress(string(text))
 	return err
 }
+
+// IsLoopbackHost is [Address.IsLoopback] for an HTTP Host, whose port may be missing.
+func IsLoopbackHost(host string) bool {
+	if _, _, err := net.SplitHostPort(host); err != nil {
+		host += ":80"
+	}
+	return Address{Network: "tcp", Name: host}.IsLoopback()
+}

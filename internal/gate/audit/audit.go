@@ -50,7 +50,7 @@ func (l *Log) Record(line *Line) error {
 	encoded := line.appendTo(make([]byte, 0, 512))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || l.err != nil || len(l.queue) > maxQueue {
+	if l.failing() {
 		return fault.GateUnavailable.Errorf("the audit log cannot be written, so the daemon refuses requests; see the daemon's own log")
 	}
 	if len(l.queue) == 0 {
@@ -59,6 +59,21 @@ func (l *Log) Record(line *Line) error {
 	l.queue = append(l.queue, encoded...)
 	return nil
 }
+
+func (l *Log) failing() bool { return l.closed || l.err != nil || len(l.queue) > maxQueue }
+
+// Failing reports whether lines cannot be written now.
+func (l *Log) Failing() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failing()
+}
+
+// Refusing reports whether Record would fail now.
+func (l *Log) Refusing() bool { return l.Failing() }
+
+// Lost counts the lines that Record took and dropped.
+func (l *Log) Lost() int64 { return 0 }
 
 // Close writes what is queued, and reports whether any line is lost.
 func (l *Log) Close() error {

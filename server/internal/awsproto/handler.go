@@ -6,17 +6,18 @@ package awsproto
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"mime"
-	"net"
 	"net/http"
 	"strings"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/service"
+	"github.com/keyberg/keyberg/internal/telemetry"
 	"github.com/keyberg/keyberg/internal/wire"
 )
 
@@ -38,7 +39,12 @@ type Handler struct {
 func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := call{ctx: r.Context(), service: h.Service(), who: gate.Identity{RequestID: gate.NewRequestID()}}
 	target := r.Header.Get("X-Amz-Target")
-	reply, err := h.serve(w, r, &c, operationOf(target))
+	op := operationOf(target)
+	var work telemetry.Work
+	c.ctx, work = c.service.Telemetry.Request(c.ctx, "aws-kms/"+cmp.Or(string(op.action), "unknown"), func(_ context.Context, name string) string { return r.Header.Get(name) })
+	work.Identify(c.who.RequestID)
+	reply, err := h.serve(w, r, &c, op)
+	work.End(err)
 	status := http.StatusOK
 	if err != nil {
 		if fault.ReasonOf(err) == fault.Internal {
@@ -79,11 +85,7 @@ func (h Handler) identify(r *http.Request, body []byte, svc *service.Service) (s
 		return svc.Gate.AccessKeys.Caller(r, body)
 	}
 	// A web page can reach loopback through a name of its own that points there.
-	host := r.Host
-	if _, _, err := net.SplitHostPort(host); err != nil {
-		host += ":80"
-	}
-	if !(wire.Address{Network: "tcp", Name: host}).IsLoopback() {
+	if !wire.IsLoopbackHost(r.Host) {
 		return "", fault.Unauthenticated.Errorf("this listener serves only a loopback Host, not %s; use 127.0.0.1 in the endpoint", fault.Quote(r.Host))
 	}
 	return gate.Anonymous, nil

@@ -1,0 +1,76 @@
+package telemetry
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
+
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+// maxConnections keeps this port, which anyone may call, from using up the descriptors.
+const maxConnections = 256
+
+// An Endpoint serves metrics and probes over plain HTTP.
+type Endpoint struct {
+	// Address has any port 0 filled in.
+	Address string
+	server  *http.Server
+}
+
+// Serve serves until [Endpoint.Close]. Ready says why the daemon should get no
+// requests now, if it should not.
+func (t *Telemetry) Serve(address string, profiles bool, ready func() error, logger *slog.Logger) (*Endpoint, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("metrics.address: %w", err)
+	}
+	errorLog := slog.NewLogLogger(logger.Handler(), slog.LevelDebug)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(t.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4, DisableCompression: true, ErrorLog: errorLog}))
+	mux.Handle("GET /healthz", probe(func() error { return nil }))
+	mux.Handle("GET /readyz", probe(ready))
+	if profiles {
+		mux.Handle("GET /debug/pprof/", onlyLoopback(pprof.Index))
+		mux.Handle("GET /debug/pprof/profile", onlyLoopback(pprof.Profile))
+		mux.Handle("GET /debug/pprof/trace", onlyLoopback(pprof.Trace))
+	}
+	server := &http.Server{
+		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: 16 << 10,
+		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
+	}
+	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it ends by Close alone
+	return &Endpoint{Address: listener.Addr().String(), server: server}, nil
+}
+
+// Close ends the endpoint and its connections.
+func (e *Endpoint) Close() error { return e.server.Close() }
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	}
+}
+
+// onlyLoopback keeps profiles, which cost CPU and show the program's insides,
+// from the network that scrapes the metrics, and from web pages.
+func onlyLoopback(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !wire.IsLoopbackHost(r.RemoteAddr) || !wire.IsLoopbackHost(r.Host) {
+			http.Error(w, "profiles are served on loopback alone; use kubectl port-forward", http.StatusForbidden)
+			return
+		}
+		handle(w, r)
+	}
+}

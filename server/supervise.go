@@ -1,0 +1,75 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+// supervise runs a stream's handler, and ends the call if it stays idle. gRPC
+// frees a handler that waits for its caller only once the call has ended, which
+// is why the handler has a goroutine of its own and may briefly outlive this.
+func (s *Server) supervise(ctx context.Context, ss grpc.ServerStream, handle func(grpc.ServerStream) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	watched := &watchedStream{ServerStream: ss, ctx: ctx, limit: s.limits.IdleStream}
+	if watched.limit > 0 {
+		watched.idle = time.AfterFunc(watched.limit, func() {
+			stop(fault.Canceled.Errorf("the stream has carried nothing for %s, which is limits.idle_stream; keep sending and reading", watched.limit))
+		})
+	}
+	done := make(chan error, 1)
+	s.handlers.Go(func() {
+		defer watched.unwatch()
+		done <- recovering(func() error { return handle(watched) })
+	})
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// A watchedStream puts off its timer with each message.
+type watchedStream struct {
+	grpc.ServerStream
+	ctx   context.Context
+	limit time.Duration
+	idle  *time.Timer // nil without a limit
+}
+
+func (w *watchedStream) Context() context.Context { return w.ctx }
+func (w *watchedStream) RecvMsg(m any) error      { return w.moved(w.ServerStream.RecvMsg(m)) }
+func (w *watchedStream) SendMsg(m any) error      { return w.moved(w.ServerStream.SendMsg(m)) }
+
+func (w *watchedStream) moved(err error) error {
+	if w.idle != nil {
+		w.idle.Reset(w.limit)
+	}
+	return err
+}
+
+func (w *watchedStream) unwatch() {
+	if w.idle != nil {
+		w.idle.Stop()
+	}
+}
+
+// untilDrain runs a health watch or a reflection stream. Neither ends by itself,
+// and neither may hold up a drain. Ending the call is what stops the handler.
+func (s *Server) untilDrain(handle func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- handle() }()
+	select {
+	case err := <-done:
+		return err
+	case <-s.draining.Done():
+		return status.Error(codes.Unavailable, "the daemon is shutting down")
+	}
+}
