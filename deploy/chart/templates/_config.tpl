@@ -1,0 +1,32 @@
+{{/* The daemons' configs: the user's, and what the pods need besides. toYaml alone writes them, so text stays text. */}}
+
+{{- define "keyberg.hubConfig" -}}
+{{- $config := deepCopy .Values.hub.config }}
+{{- $tls := dict "cert_file" "/etc/keyberg/tls/tls.crt" "key_file" "/etc/keyberg/tls/tls.key" }}
+{{- $listen := list (dict "address" ":7443" "tls" $tls) (dict "address" "unix:///run/keyberg/keyberg.sock") }}
+{{- $_ := set $config "listen" (concat $listen ($config.listen | default list)) }}
+{{- with dig "jwt" "k8s" nil $config }}
+  {{- if .audience }}{{ fail "set hub.audience in place of hub.config.jwt.k8s.audience, so that the sidecars follow" }}{{ end }}
+  {{- $_ := set . "audience" $.Values.hub.audience }}
+{{- end }}
+{{- /* For "kubectl exec POD -- /keyberg status", over the socket. */}}
+{{- $admin := dict "users" (list "uid:65532") "actions" (list "admin") }}
+{{- $_ = set $config.policy "rules" (append $config.policy.rules $admin) }}
+{{- mergeOverwrite $config (dict "metrics" (dict "address" ":9464")) | toYaml }}
+{{- end }}
+
+{{- define "keyberg.sidecarConfig" -}}
+{{- $config := deepCopy (.Values.sidecar.config | default dict) }}
+{{- /* Only containers that mount the volume reach the socket. A group would need fsGroup, which changes all of a pod's volumes. */}}
+{{- $socket := dict "address" "unix:///run/keyberg/keyberg.sock" "mode" "0666" }}
+{{- $_ := set $config "listen" (prepend ($config.listen | default list) $socket) }}
+{{- if .Values.hub.enabled }}
+  {{- $hub := dict "type" "upstream" "address" (printf "%s-hub.%s.svc:7443" .Release.Name .Release.Namespace) }}
+  {{- $_ = set $hub "tls" (dict "ca_file" "/etc/keyberg/hub/ca.crt") }}
+  {{- $_ = set $hub "token_file" "/etc/keyberg/token/token" }}
+  {{- $config = mergeOverwrite (dict "providers" (dict "hub" $hub)) $config }}
+{{- else if not $config.providers }}
+  {{- fail "with hub.enabled false, the sidecars need sidecar.config.providers" }}
+{{- end }}
+{{- mergeOverwrite $config (dict "metrics" (dict "address" ":9464")) | toYaml }}
+{{- end }}

@@ -1,0 +1,53 @@
+{{/* The pod template of Spark's driver or executors. Spark fills in the rest of its own container. */}}
+{{- define "keyberg.sparkPod" -}}
+{{- $values := .root.Values -}}
+metadata:
+  labels:
+    keyberg-sidecar: {{ .root.Release.Name | quote }}
+spec:
+  {{- include "keyberg.pullSecrets" .root | nindent 2 }}
+  initContainers:
+    - name: keyberg-jar
+      image: {{ .image | quote }}
+      args: [copy, /keyberg-client.jar, /opt/keyberg/keyberg-client.jar]
+      {{- include "keyberg.securityContext" . | nindent 6 }}
+      resources: {{ toJson $values.sidecar.resources }}
+      volumeMounts:
+        - {name: keyberg-jar, mountPath: /opt/keyberg}
+    - name: keyberg
+      image: {{ .image | quote }}
+      restartPolicy: Always
+      ports:
+        - {name: keyberg-metrics, containerPort: 9464}
+      {{- include "keyberg.daemon" $values.sidecar | nindent 6 }}
+        {{- if $values.hub.enabled }}
+        - {name: keyberg-hub-ca, mountPath: /etc/keyberg/hub, readOnly: true}
+        - {name: keyberg-token, mountPath: /etc/keyberg/token, readOnly: true}
+        {{- end }}
+  containers:
+    - name: spark-kubernetes-{{ .sparkRole }}
+      securityContext:
+        {{- include "keyberg.restricted" . | nindent 8 }}
+        runAsUser: {{ int64 $values.sidecar.sparkUser }}
+      volumeMounts:
+        - {name: keyberg-socket, mountPath: /run/keyberg, readOnly: true}
+        - {name: keyberg-jar, mountPath: /opt/keyberg, readOnly: true}
+  volumes:
+    - name: keyberg-socket
+      emptyDir: {medium: Memory, sizeLimit: 1Mi}
+    - name: keyberg-jar
+      emptyDir: {}
+    - name: keyberg-config
+      configMap: {name: {{ include "keyberg.configName" . | quote }}}
+    {{- if $values.hub.enabled }}
+    - name: keyberg-hub-ca
+      configMap: {name: "{{ .root.Release.Name }}-hub-ca"}
+    - name: keyberg-token
+      projected:
+        sources:
+          - serviceAccountToken: {audience: {{ toJson $values.hub.audience }}, path: token, expirationSeconds: 600}
+    {{- end }}
+    {{- range $values.sidecar.volumes }}
+    - {{ toJson . }}
+    {{- end }}
+{{- end }}

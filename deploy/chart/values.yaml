@@ -1,0 +1,84 @@
+# docs/kubernetes.md explains these, and deploy/examples has whole sets.
+
+image:
+  # Required: where you pushed the image, and a tag that you never move.
+  repository: ""
+  tag: ""
+  # Names of Secrets, which each namespace must have.
+  pullSecrets: []
+
+hub:
+  enabled: true
+  # Required: a kubernetes.io/tls Secret for the name RELEASE-hub.NAMESPACE.svc.
+  tlsSecret: ""
+  # The audience of the tokens that callers bring.
+  audience: keyberg
+  # The daemon's config. It needs providers and a policy, and may have any other section.
+  config:
+    jwt:
+      k8s:
+        # kubectl get --raw /.well-known/openid-configuration
+        issuer: https://kubernetes.default.svc.cluster.local
+        jwks_url: https://kubernetes.default.svc/openid/v1/jwks
+        ca_file: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
+        token_file: /var/run/secrets/kubernetes.io/serviceaccount/token
+    audit: {path: "-"}
+    log: {format: json}
+    # Whole seconds or minutes. The pod's grace period follows it.
+    drain_timeout: 20s
+  replicas: 3
+  # A core serves about 13,000 keys a second. 1,000 sidecars take about 90 MB, and so does a full cache.
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+    limits: {memory: 512Mi}
+  env: []
+  volumes: []
+  volumeMounts: []
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  disruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # From hub.replicas up to maxReplicas.
+  autoscaling:
+    enabled: false
+    maxReplicas: 12
+    cpuPercent: 70
+  networkPolicy:
+    enabled: true
+    # Peers that may call the hub, besides the pods of sidecar.namespaces.
+    from: []
+    # Peers that may read the metrics. With none, all may.
+    metricsFrom: []
+  serviceMonitor:
+    enabled: false
+    labels: {}
+
+sidecar:
+  # Each of these gets the sidecar's config and the pod templates. They must exist.
+  namespaces: []
+  # Required with a hub: the CA of its certificate, in PEM.
+  hubCA: ""
+  # The image with the Java client in it. By default REPOSITORY-java:TAG.
+  image: ""
+  # The daemon's config. The chart adds the provider "hub", if there is a hub.
+  config:
+    audit: {path: "-"}
+    log: {format: json}
+  # About 35 MB idle, 90 MB with a full cache and 255 MB with 200 streams. A core serves about 25,000 keys a second.
+  resources:
+    requests: {cpu: 50m, memory: 96Mi}
+    limits: {memory: 384Mi}
+  env: []
+  volumes: []
+  volumeMounts: []
+  # The uid of Spark's container.
+  sparkUser: 185
+  podMonitor:
+    enabled: false
+    labels: {}
