@@ -80,3 +80,14 @@ def test_retries_only_until_the_first_answer(client, daemon):
         encrypt_long(client, lambda *_: daemon.kill())
     assert time.monotonic() - start < 20
     assert not Path("out").exists()
+
+
+def test_dots_after_a_link_mean_what_they_do_to_the_kernel(client):
+    os.makedirs("a/b")
+    os.symlink("a/b", "link")
+    Path("out").write_text("a bystander")
+    size = client.encrypt_file("in", "link/../out", SEALED, replace=True)
+    assert Path("a/out").stat().st_size == size
+    with pytest.raises(keyberg.InvalidRequestError, match="leads nowhere"):
+        client.encrypt_file("in", "missing/../out", SEALED, replace=True)
+    assert Path("out").read_text() == "a bystander"

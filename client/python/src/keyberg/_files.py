@@ -22,9 +22,19 @@ def _name(path: str | os.PathLike[str]) -> str:
     if not os.fspath(path):
         raise InvalidRequestError("a path is empty")
     try:
-        return os.fsencode(os.path.abspath(path)).decode()
+        return os.fsencode(_absolute(os.fspath(path))).decode()
+    except OSError:
+        raise InvalidRequestError(f"the path {os.fspath(path)!r} leads nowhere") from None
     except UnicodeError:
         raise InvalidRequestError(f"the path {os.fspath(path)!r} is not UTF-8") from None
+
+
+def _absolute(path: str) -> str:
+    """Take ".." as the kernel does: after a link, it does not mean the folder before that link."""
+    if ".." in os.fsdecode(path).split("/"):
+        folder, name = os.path.split(path)
+        path = os.path.join(os.path.realpath(folder, strict=True), name)
+    return os.path.abspath(path)
 
 
 def follow(

@@ -80,13 +80,28 @@ record FileCall(
 
   /** Refuses a path whose text would name another file to the daemon. */
   private static String name(Path path) throws IOException {
-    String name = path.toAbsolutePath().normalize().toString();
+    String name = absolute(path).normalize().toString();
     if (path.getFileSystem() != FileSystems.getDefault() || name.contains("\uFFFD")) {
-      throw Exchange.checked(
-          new KeybergException(
-              KeybergException.INVALID_REQUEST,
-              "the path \"" + name + "\" is not a local one, or is not valid Unicode"));
+      throw invalid(name, "is not a local one, or is not valid Unicode");
     }
     return name;
+  }
+
+  /** Takes ".." as the kernel does: after a link, it does not mean the folder before that link. */
+  private static Path absolute(Path path) throws IOException {
+    Path absolute = path.toAbsolutePath();
+    if (!(absolute + "/").contains("/../")) {
+      return absolute;
+    }
+    try {
+      return absolute.getParent().toRealPath().resolve(absolute.getFileName());
+    } catch (IOException e) {
+      throw invalid(path.toString(), "leads nowhere");
+    }
+  }
+
+  private static IOException invalid(String path, String why) {
+    return Exchange.checked(
+        new KeybergException(KeybergException.INVALID_REQUEST, "the path \"" + path + "\" " + why));
   }
 }

@@ -58,6 +58,19 @@ class FilesIT extends DaemonCase {
   }
 
   @Test
+  void dotsAfterALinkMeanWhatTheyDoToTheKernel() throws Exception {
+    Path link =
+        Files.createSymbolicLink(dir.resolve("link"), Files.createDirectories(dir.resolve("a/b")));
+    Files.writeString(out, "a bystander");
+    long size = client.encryptFile(in, link.resolve("../out"), SEALED, true, null);
+    assertEquals(size, Files.size(dir.resolve("a/out")));
+    assertStreamFails(
+        "INVALID_REQUEST",
+        () -> client.encryptFile(in, dir.resolve("missing/../out"), SEALED, true, null));
+    assertEquals("a bystander", Files.readString(out));
+  }
+
+  @Test
   void failuresChangeNothing() throws Exception {
     client.encryptFile(in, out, SEALED, false, null);
     assertStreamFails("FILE_FAILED", () -> client.decryptFile(out, in, SEALED, false, null));
