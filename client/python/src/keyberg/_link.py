@@ -13,6 +13,7 @@ import grpc
 from keyberg._address import find_daemon
 from keyberg._credentials import Watched, check_cas, check_pair, check_token, system_cas
 from keyberg._errors import UnreachableError, from_grpc
+from keyberg._trace import trace_headers
 
 T = TypeVar("T")
 
@@ -113,7 +114,7 @@ class Link:
         return grpc.secure_channel(self.address.target, credentials, options)
 
     def metadata(self) -> tuple[tuple[str, str | bytes], ...]:
-        pairs: list[tuple[str, str | bytes]] = []
+        pairs: list[tuple[str, str | bytes]] = [*trace_headers().items()]
         names = {"keyberg-user": self.settings.user, "keyberg-source": self.settings.source}
         for name, value in names.items():
             if value:

@@ -79,6 +79,7 @@ final class Caller {
     Metadata headers = new Metadata();
     put(headers, "keyberg-user", settings.user());
     put(headers, "keyberg-source", settings.source());
+    TraceContext.addTo((name, value) -> put(headers, name, value));
     String token = connection.token();
     if (token != null) {
       put(headers, "authorization", "Bearer " + token);
