@@ -207,6 +207,31 @@ func TestFilesAreForSocketsAndNeverTheDaemonsOwn(t *testing.T) {
 	}
 }
 
+func TestTheCollectorsCAsAreNotShared(t *testing.T) {
+	dir := t.TempDir()
+	d := daemontest.Start(t, "")
+	d.Configure(fmt.Sprintf("tracing: {endpoint: \"https://127.0.0.1:1\", ca_file: %q}\nshared_folders: [{path: %q, callers: [\"*\"]}]", dir+"/ca.pem", dir))
+	if err := d.TryStart(); err == nil || !strings.Contains(err.Error(), "holds the daemon's own ca.pem") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheInnermostFolderSetsTheMode(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	must(t, os.Mkdir(dir+"/private", 0o700))
+	must(t, os.WriteFile(dir+"/in", nil, 0o600))
+	c := daemontest.Start(t, fmt.Sprintf(`shared_folders: [{path: %q, callers: ["*"], mode: 0644}, {path: %q, callers: ["*"]}]`, dir, dir+"/private")).Client()
+	for out, want := range map[string]os.FileMode{"/out": 0o644, "/private/out": 0o600} {
+		must(t, errOf(c.EncryptFile(t.Context(), client.FileRequest{Source: dir + "/in", Destination: dir + out, Form: client.Sealed{KeyID: "a"}})))
+		info, err := os.Stat(dir + out)
+		must(t, err)
+		if info.Mode() != want {
+			t.Errorf("%s has the mode %v, want %v", out, info.Mode(), want)
+		}
+	}
+}
+
 func TestUnfinishedFileNeverAppears(t *testing.T) {
 	s := newShare(t, "")
 	// Sparse, and far too long to be done before the first progress is read.

@@ -48,7 +48,9 @@ func (c *Config) Folders() (folders shared.Folders) {
 // checkFolders refuses to share a folder that holds the daemon's own files, which
 // a caller could then read by having them encrypted under a key of her own.
 func (c *Config) checkFolders() error {
-	own := pathsIn(reflect.ValueOf([]any{c.Listen, c.Providers, c.JWT, c.AccessKeys, c.Audit, Path(c.File.Path)}))
+	rest := *c
+	rest.SharedFolders = nil
+	own := pathsIn(reflect.ValueOf([]any{rest, Path(c.File.Path)}))
 	for i, f := range c.SharedFolders {
 		for _, path := range own {
 			for _, spelling := range spellingsOf(path) {

@@ -71,18 +71,21 @@ func (f Folders) Open(caller string, files Files) (*Transfer, error) {
 	return t, nil
 }
 
-// find returns the first of the caller's folders that holds path, and the rest of it.
-func (f Folders) find(caller, path string) (Folder, string, error) {
+// find returns the innermost of the caller's folders that holds path, and the rest of it.
+func (f Folders) find(caller, path string) (found Folder, rest string, _ error) {
 	if !filepath.IsAbs(path) || filepath.Clean(path) != path {
 		return Folder{}, "", fault.InvalidRequest.Errorf("%s is no absolute path without \".\", \"..\" or spare slashes", fault.Quote(path))
 	}
 	for _, folder := range f {
 		rel, err := filepath.Rel(folder.Path, path)
-		if err == nil && filepath.IsLocal(rel) && slices.ContainsFunc(folder.Callers, glob.Literal(caller).Overlaps) {
-			return folder, rel, nil
+		if err == nil && filepath.IsLocal(rel) && len(folder.Path) > len(found.Path) && slices.ContainsFunc(folder.Callers, glob.Literal(caller).Overlaps) {
+			found, rest = folder, rel
 		}
 	}
-	return Folder{}, "", fault.Denied.Errorf("%s is in no folder that is shared with %s; see shared_folders in the daemon's config", fault.Quote(path), caller)
+	if found.Path == "" {
+		return Folder{}, "", fault.Denied.Errorf("%s is in no folder that is shared with %s; see shared_folders in the daemon's config", fault.Quote(path), caller)
+	}
+	return found, rest, nil
 }
 
 // open follows no link on the way to the folder, or whoever can write above it
