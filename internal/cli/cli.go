@@ -61,10 +61,10 @@ func rootCommand(con console, argv0 string) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	},
-		serveCommand(con, argv0), statusCommand(con), keysCommand(con), purgeCommand(con),
+		serveCommand(con, argv0), statusCommand(con), doctorCommand(con), keysCommand(con), purgeCommand(con),
 		generateCommand(con), wrapCommand(con), unwrapCommand(con), rewrapCommand(con),
 		encryptCommand(con), decryptCommand(con), benchCommand(con),
-		keyringCommand(con), configCommand(con), completionCommand(con),
+		keyringCommand(con), configCommand(con), copyCommand(), completionCommand(con),
 	)
 	addHelpCommand(root)
 	root.SetIn(con.stdin)
