@@ -6,6 +6,11 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LAST_RELEASE ?=
 # Where the benchmarks leave their JSON and charts.
 BENCH_OUT ?= $(CURDIR)/dist/bench
+# What "make dist" builds for. "make image" takes those for Linux.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# The images are IMAGE:VERSION and IMAGE-java:VERSION.
+IMAGE ?= localhost/keyberg
+SOAK ?= 10m
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
 # Vault stays off PATH: the tests start it with the environment that it needs.
@@ -15,13 +20,15 @@ endif
 
 PYTHON := $(TOOLS)/python/bin
 MVN := mvn --batch-mode --quiet
+HOST = $(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)
+LINUX = $(filter linux/%,$(PLATFORMS))
 export TOOLS
 export KEYBERG_BIN := $(CURDIR)/bin/keyberg
 export KEYBERG_JAR := $(CURDIR)/client/java/target/keyberg-client.jar
 export KEYBERG_PYTHON := $(PYTHON)/python
 
 .PHONY: build jar test check tools have-tools lint proto-check race cross generate bench bench-spark
-.PHONY: test-python test-java test-spark test-flink
+.PHONY: test-python test-java test-spark test-flink dist test-dist image image-files test-image soak
 
 build: ## Build bin/keyberg
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/keyberg/keyberg/internal/version.stamp=$(VERSION)' -o bin/ ./cmd/...
@@ -32,7 +39,8 @@ jar: ## Build client/java/target/keyberg-client.jar
 test: ## Run the tests; those whose server is not installed are skipped
 	go test ./...
 
-check: have-tools proto-check lint cross race test-python test-java test-spark test-flink ## Run all that a change must pass
+check: SOAK = 1m
+check: have-tools proto-check lint cross race test-python test-java test-spark test-flink test-dist test-image soak ## Run all that a change must pass
 
 tools: ## Install the linters and test servers under TOOLS
 	scripts/tools install '$(TOOLS)'
@@ -41,7 +49,7 @@ have-tools:
 	@scripts/tools check '$(TOOLS)'
 
 lint:
-	go vet -tags spark,realkms ./... && go mod tidy -diff && golangci-lint run --build-tags spark,realkms
+	go vet -tags spark,realkms,soak,image ./... && go mod tidy -diff && golangci-lint run --build-tags spark,realkms,soak,image
 	cd bench && go vet -tags spark ./... && go mod tidy -diff && golangci-lint run --build-tags spark
 	cd client/python && $(PYTHON)/ruff check --config pyproject.toml . ../../examples
 	cd client/python && $(PYTHON)/ruff format --check --config pyproject.toml . ../../examples
@@ -55,7 +63,7 @@ proto-check:
 	$(if $(LAST_RELEASE),buf breaking --against '.git#ref=$(LAST_RELEASE)')
 
 race:
-	KEYBERG_TEST_SERVERS=1 go test -race -timeout 20m ./...
+	GODEBUG=fips140=on KEYBERG_TEST_SERVERS=1 go test -race -timeout 20m ./...
 	cd bench && go test ./...
 
 test-python: build
@@ -71,9 +79,36 @@ test-spark: build jar ## Run real Spark; SPARK=3.5 and ICEBERG=1.11.0 choose old
 test-flink: build jar
 	$(MVN) -f engines/flink verify
 
+soak: ## Run mixed load and faults for SOAK, and look for wrong bytes and leaks
+	KEYBERG_TEST_SERVERS=1 go test -tags soak -count=1 -timeout 0 -v ./soak -duration $(SOAK)
+
+dist: ## Build the archives, the jar, the wheel, SBOMs and checksums into dist/release
+	scripts/dist archives dist/release '$(VERSION)' $(PLATFORMS)
+
+test-dist:
+	out=$$(mktemp -d) && trap 'rm -rf "$$out"' EXIT && version='$(VERSION)' && \
+		scripts/dist archives "$$out" "$$version" $(HOST) && scripts/dist check "$$out" "$$version" $(HOST)
+
+image-files: ## Fill bin/image, the context of deploy/Containerfile
+	scripts/dist image bin/image '$(VERSION)' $(LINUX)
+
+image: image-files ## Build both images with buildah, each as a list of its platforms
+	set -e; version='$(VERSION)'; for java in '' -java; do \
+		list=$(IMAGE)$$java:$$version; \
+		buildah manifest rm $$list >/dev/null 2>&1 || true; \
+		buildah manifest create $$list; \
+		for platform in $(LINUX); do \
+			buildah build --quiet -f deploy/Containerfile --target keyberg$$java --platform $$platform --manifest $$list bin/image; \
+		done; \
+	done
+
+test-image: ## Run the images under runc; needs root
+	scripts/dist image bin/image '$(VERSION)' $(HOST)
+	KEYBERG_TEST_SERVERS=1 go test -tags image -count=1 -run '^TestImage' ./deploy
+
 cross:
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -trimpath ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath ./...
 
 generate: ## Generate the Go and Python code from proto/
 	buf format --write && buf generate && $(PYTHON)/python client/python/scripts/generate.py
