@@ -169,17 +169,21 @@ func (d *Daemon) apply(cfg *config.Config) error {
 }
 
 func (d *Daemon) openAudit() (err error) {
-	if d.initial.Audit == nil {
+	cfg := d.initial.Audit
+	if cfg == nil {
 		return nil
 	}
 	out := d.opts.Stdout
-	if path := d.initial.Audit.Path; path != config.Stdout {
-		if d.auditFile, err = audit.OpenFile(string(path)); err != nil {
+	if cfg.Path != config.Stdout {
+		if d.auditFile, err = audit.OpenFile(string(cfg.Path)); err != nil {
 			return err
 		}
 		out = d.auditFile
 	}
-	d.audit = audit.New(out, d.opts.Logger)
+	if cfg.MaxSize != nil {
+		out = &audit.Rotator{File: d.auditFile, MaxSize: int64(*cfg.MaxSize), Keep: *cfg.Keep, Logger: d.opts.Logger}
+	}
+	d.audit = audit.New(out, cfg.OnFailure, d.opts.Logger)
 	return nil
 }
 

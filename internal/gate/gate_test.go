@@ -167,7 +167,7 @@ func TestAuditLine(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var out bytes.Buffer
 				g := newGate(t, "allow ann * a*; allow uid:1 admin")
-				g.Audit = audit.New(&out, slog.New(slog.DiscardHandler))
+				g.Audit = audit.New(&out, audit.Refuse, slog.New(slog.DiscardHandler))
 				work := func(facts *gate.Facts) error {
 					*facts = c.facts
 					return c.err

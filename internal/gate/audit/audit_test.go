@@ -54,6 +54,10 @@ type rig struct {
 	taken    []string // the request ids that Record accepted
 }
 
+func (r *rig) start(onFailure audit.OnFailure) *audit.Log {
+	return audit.New(&r.disk, onFailure, slog.New(slog.NewTextHandler(&r.messages, nil)))
+}
+
 func (r *rig) record(source string) bool {
 	id := strconv.Itoa(len(r.taken))
 	err := r.log.Record(&audit.Line{RequestID: id, Source: source})
@@ -144,6 +148,16 @@ func TestLog(t *testing.T) {
 			time.Sleep(2 * time.Minute)
 			r.close()
 		},
+		"write that blocks is a failure until it ends": func(r *rig) {
+			r.latency = time.Minute
+			r.record("")
+			time.Sleep(30 * time.Second)
+			r.want(r.log.Failing() && r.log.Refusing() && !r.record(""), "a refusal")
+			time.Sleep(time.Minute)
+			r.want(!r.log.Failing() && r.log.Lost() == 0, "a sound log")
+			r.close()
+			r.want(strings.Contains(r.messages.String(), "has blocked"), "the cause in the log")
+		},
 		"close writes the queue and refuses later lines": func(r *rig) {
 			r.record("")
 			r.close()
@@ -175,8 +189,36 @@ func TestLog(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := &rig{T: t, disk: disk{room: math.MaxInt}}
-				r.log = audit.New(&r.disk, slog.New(slog.NewTextHandler(&r.messages, nil)))
+				r.log = r.start(audit.Refuse)
 				test(r)
+			})
+		})
+	}
+}
+
+func TestContinueKeepsWhatFitsAndCountsTheRest(t *testing.T) {
+	for name, broken := range map[string]*rig{
+		"full disk":    {disk: disk{room: 10}},
+		"stalled disk": {disk: disk{room: math.MaxInt, latency: time.Minute}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := broken
+				r.T, r.log = t, r.start(audit.Continue)
+				for range 20 {
+					r.want(r.record(strings.Repeat("x", 1<<20)), "no refusal")
+					time.Sleep(2 * time.Second)
+				}
+				r.want(r.log.Failing() && !r.log.Refusing() && r.log.Lost() == 4, "16 MiB kept, and 4 lines lost")
+				r.setRoom(math.MaxInt)
+				time.Sleep(time.Hour)
+				r.taken = r.taken[:16]
+				r.record("")
+				time.Sleep(time.Hour)
+				r.want(!r.log.Failing() && r.log.Lost() == 4, "a sound log")
+				r.close()
+				said := r.messages.String()
+				r.want(strings.Contains(said, "requests go on") && strings.Count(said, "dropping lines") == 1 && strings.Count(said, "lines_lost=4") == 1, "the loss in the log")
 			})
 		})
 	}

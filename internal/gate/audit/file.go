@@ -97,8 +97,8 @@ func (f *File) endTornLine() {
 	}
 }
 
-// Write implements [io.Writer].
-func (f *File) Write(p []byte) (int, error) {
+// follow opens the file that has the path now, and returns its size.
+func (f *File) follow() (int64, error) {
 	info, err := os.Stat(f.path)
 	if err != nil || !os.SameFile(info, f.info) {
 		if err := f.open(); err != nil {
@@ -112,6 +112,15 @@ func (f *File) Write(p []byte) (int, error) {
 		if _, err := f.file.Write(f.begun[info.Size():]); err != nil {
 			return 0, err
 		}
+		return int64(len(f.begun)), nil
+	}
+	return info.Size(), nil
+}
+
+// Write implements [io.Writer].
+func (f *File) Write(p []byte) (int, error) {
+	if _, err := f.follow(); err != nil {
+		return 0, err
 	}
 	n, err := f.file.Write(p)
 	end := bytes.LastIndexByte(p[:n], '\n')
