@@ -70,6 +70,9 @@ func (r FileRequest) files() (*pb.Files, error) {
 		if path == "" || err != nil || !utf8.ValidString(abs) {
 			return nil, invalid(fmt.Errorf("the path %s is missing, leads nowhere or is not UTF-8", fault.Quote(path)))
 		}
+		if strings.HasSuffix(path, "/") {
+			return nil, invalid(fmt.Errorf("the path %s is that of a folder; name a file", fault.Quote(path)))
+		}
 		paths[i] = abs
 	}
 	return &pb.Files{Source: paths[0], Destination: paths[1], Replace: r.Replace}, nil
