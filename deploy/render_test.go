@@ -33,6 +33,8 @@ hub:
     policy:
       rules:
         - {users: ["jwt:k8s:system:serviceaccount:sales:spark"], keys: [a], actions: [wrap, unwrap, generate]}
+  volumes: [{name: keyring, secret: {secretName: keyring}}]
+  volumeMounts: [{name: keyring, mountPath: /etc/keyberg/keyring}]
 sidecar: {namespaces: [sales]}
 `
 

@@ -35,7 +35,8 @@ type Server struct {
 	CAFile     string // verifies its certificate
 	AdminToken string // may do anything
 
-	t testing.TB
+	t   testing.TB
+	key *rsa.PrivateKey // signs its tokens
 }
 
 // Start returns a running API server that ends with the test.
@@ -48,6 +49,7 @@ func Start(t testing.TB) *Server {
 
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	s.must(err)
+	s.key = key
 	keyFile, tokenFile := filepath.Join(dir, "signing.key"), filepath.Join(dir, "tokens.csv")
 	s.must(os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), 0o600))
 	s.must(os.WriteFile(tokenFile, []byte(s.AdminToken+",admin,1,system:masters\n"), 0o600))

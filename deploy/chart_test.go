@@ -1,0 +1,206 @@
+package deploy_test
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/keyberg/keyberg/internal/certtest"
+	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/daemon"
+	"github.com/keyberg/keyberg/internal/daemontest"
+)
+
+// eachValuesFile runs a test for each example, and for the corners that they leave out.
+func eachValuesFile(t *testing.T, test func(t *testing.T, values string)) {
+	t.Helper()
+	examples, err := filepath.Glob("examples/*.yaml")
+	if err != nil || len(examples) == 0 {
+		t.Fatalf("found no examples: %v", err)
+	}
+	for _, file := range append(examples, "testdata/every-value.yaml", "testdata/no-hub.yaml") {
+		t.Run(filepath.Base(file), func(t *testing.T) { test(t, certtest.Read(t, file)) })
+	}
+}
+
+func TestChartLints(t *testing.T) {
+	eachValuesFile(t, func(t *testing.T, values string) {
+		_, err := helm(t, []string{values}, "lint", "chart", "--strict", "--kube-version", "1.30.0")
+		daemontest.Must(t, err)
+	})
+}
+
+func TestRenderedConfigsPassTheCheck(t *testing.T) {
+	files := tlsFiles(t, certtest.NewCA(t), "dummy")
+	eachValuesFile(t, func(t *testing.T, values string) {
+		r := render(t, values)
+		var pods []chartPod
+		if r.configs("hub") != nil {
+			pods = append(pods, r.hubPod(t))
+		}
+		if r.configs("sidecar") != nil {
+			pods = append(pods, r.sparkPod(t, "driver"), r.sparkPod(t, "executor"))
+		}
+		if pods == nil {
+			t.Fatal("the chart renders no config")
+		}
+		for _, pod := range pods {
+			cfg, err := config.Load(mountPod(t, r, pod, files).Path(daemontest.ConfigFile))
+			daemontest.Must(t, err)
+			daemontest.Must(t, daemon.Check(cfg))
+			if cfg.Audit.Path != config.Stdout {
+				t.Errorf("the audit log goes to %s", cfg.Audit.Path)
+			}
+		}
+	})
+}
+
+func TestChartRefuses(t *testing.T) {
+	for values, want := range map[string]string{
+		`image: {repository: ""}`:                             "repository",
+		`image: {tag: 1.10}`:                                  "tag",
+		`hub: {replica: 2}`:                                   "replica",
+		`hub: {replicas: 0}`:                                  "replicas",
+		`hub: {tlsSecret: ""}`:                                "tlsSecret",
+		`hub: {config: {policy: null}}`:                       "policy",
+		`hub: {config: {policy: {rules: []}}}`:                "rules",
+		`hub: {config: {providers: null}}`:                    "providers",
+		`hub: {config: {drain_timeout: 1m30s}}`:               "drain_timeout",
+		`hub: {config: {metrics: {address: ":1"}}}`:           "address",
+		`hub: {config: {listen: [{mode: 0660}]}}`:             "mode",
+		`hub: {config: {jwt: {k8s: {audience: other}}}}`:      "set hub.audience",
+		`hub: {autoscaling: {enabled: true, maxReplicas: 2}}`: "at least hub.replicas",
+		`hub: {enabled: false}`:                               "need sidecar.config.providers",
+		`sidecar: {namespaces: []}`:                           "no pod could reach the hub",
+		`sidecar: {namespaces: [Sales]}`:                      "namespaces",
+		`sidecar: {sparkUser: 0}`:                             "sparkUser",
+		`sidecar: {hubCA: ca.crt}`:                            "--set-file",
+		`sidecar: {hubCA: "BEGIN CERTIFICATE PRIVATE KEY"}`:   "holds a private key",
+	} {
+		if _, err := helm(t, []string{workingValues, values}, "template", "keyberg", "chart"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestValuesReachTheConfigAsWritten(t *testing.T) {
+	r := render(t, certtest.Read(t, "testdata/every-value.yaml"))
+	pod := r.hubPod(t)
+	cfg, err := config.Load(mountPod(t, r, pod, nil).Path(daemontest.ConfigFile))
+	daemontest.Must(t, err)
+	if cfg.Cache.TTL != 0 || cfg.Cache.MaxEntries != 2_000_000 || cfg.Limits.Connections != 0 || !cfg.Metrics.Pprof ||
+		cfg.JWT["k8s"].Audience != "no" || cfg.Listen[2].Mode != 0o660 {
+		t.Errorf("the config is:\n%s", cfg.File.Text.Reveal())
+	}
+	var keys []string
+	for _, key := range cfg.Policy.Rules[0].Keys {
+		keys = append(keys, key.String())
+	}
+	if want := []string{"null", "1e3", "010", "a: b #c", "{{ fail }}", `'"`}; !slices.Equal(keys, want) {
+		t.Errorf("the keys are %q, want %q", keys, want)
+	}
+	if left := time.Duration(pod.Spec.Grace-pod.daemon().Lifecycle.PreStop.Sleep.Seconds) * time.Second; left <= cfg.DrainTimeout {
+		t.Errorf("the grace period leaves %s to drain for %s", left, cfg.DrainTimeout)
+	}
+}
+
+func TestOnlyTheHubNamesTheKMS(t *testing.T) {
+	const values = `hub: {config: {providers: {local: {path: /etc/keyberg/keyring/secret.json}}}}`
+	if !strings.Contains(hubConfig(t, values), "secret.json") || strings.Contains(sidecarConfig(t, values), "secret.json") {
+		t.Error("the hub's provider must be in its config, and in no other")
+	}
+}
+
+func TestConfigNamesFollowConfigAndImage(t *testing.T) {
+	before := render(t, workingValues)
+	for values, want := range map[string]struct{ hub, sidecar bool }{
+		`hub: {replicas: 5}`:                            {},
+		`sidecar: {hubCA: "another BEGIN CERTIFICATE"}`: {},
+		`image: {tag: v2}`:                              {true, true},
+		`hub: {config: {cache: {ttl: 1m}}}`:             {hub: true},
+		`sidecar: {config: {cache: {ttl: 1m}}}`:         {sidecar: true},
+		`sidecar: {image: "other:v1"}`:                  {sidecar: true},
+	} {
+		after := render(t, workingValues, values)
+		hub := before.hubPod(t).configMap() != after.hubPod(t).configMap()
+		sidecar := before.sparkPod(t, "executor").configMap() != after.sparkPod(t, "executor").configMap()
+		if hub != want.hub || sidecar != want.sidecar {
+			t.Errorf("%s: a new name for the hub's: %t, for the sidecars': %t; want %+v", values, hub, sidecar, want)
+		}
+	}
+}
+
+func TestSparkTemplatesFitTheSettings(t *testing.T) {
+	settings := map[string]string{}
+	for line := range strings.Lines(certtest.Read(t, "spark/spark.properties")) {
+		if fields := strings.Fields(line); len(fields) == 2 {
+			settings[fields[0]] = fields[1]
+		}
+	}
+	r := render(t, workingValues)
+	for _, role := range []string{"driver", "executor"} {
+		prefix := "spark.kubernetes." + role + ".podTemplate"
+		pod := r.sparkPod(t, strings.TrimSuffix(settings[prefix+"File"], ".yaml"))
+		spark, copier, sidecar := pod.Spec.Containers[0], pod.Spec.InitContainers[0], pod.Spec.InitContainers[1]
+		if len(pod.Spec.Containers) != 1 || spark.Name != settings[prefix+"ContainerName"] {
+			t.Errorf("%s: Spark would not find its container in %+v", role, pod.Spec.Containers)
+		}
+		if sidecar.RestartPolicy != "Always" || sidecar.StartupProbe.HTTPGet.Path != "/readyz" {
+			t.Errorf("%s: Spark would not wait for a native sidecar: %+v", role, sidecar)
+		}
+		jar := strings.TrimPrefix(settings["spark.jars"], "local://")
+		socket := settings["spark.sql.catalog.lake.keyberg.address"]
+		if copier.Args[2] != jar || !strings.Contains(r.configs("sidecar")[0].Data["keyberg.yaml"], socket) {
+			t.Errorf("%s: nothing makes %s or %s", role, jar, socket)
+		}
+		want := []chartMount{{"keyberg-socket", filepath.Dir(strings.TrimPrefix(socket, "unix://"))}, {"keyberg-jar", filepath.Dir(jar)}}
+		if !slices.Equal(spark.Mounts, want) {
+			t.Errorf("%s: Spark mounts %v, want %v and no token", role, spark.Mounts, want)
+		}
+	}
+
+	var app struct {
+		Spec struct {
+			SparkConf map[string]string `yaml:"sparkConf"`
+			Deps      struct{ Jars []string }
+		}
+	}
+	daemontest.Must(t, yaml.Unmarshal([]byte(certtest.Read(t, "spark/sparkapplication.yaml")), &app))
+	app.Spec.SparkConf["spark.jars"] = strings.Join(app.Spec.Deps.Jars, ",")
+	for name, value := range app.Spec.SparkConf {
+		if settings[name] != value {
+			t.Errorf("%s is %q for the operator, and %q for spark-submit", name, value, settings[name])
+		}
+	}
+}
+
+func TestSelectorsFindThePods(t *testing.T) {
+	r := render(t, certtest.Read(t, "testdata/every-value.yaml"))
+	hub, service := r.hubPod(t).Metadata.Labels, r.find(t, "Service", "keyberg-hub").Metadata.Labels
+	for kind, labels := range map[string]map[string]string{
+		"Service": hub, "PodDisruptionBudget": hub, "NetworkPolicy": hub,
+		"ServiceMonitor": service, "PodMonitor": r.sparkPod(t, "executor").Metadata.Labels,
+	} {
+		var spec map[string]any
+		object := r.find(t, kind, "keyberg-")
+		daemontest.Must(t, object.Spec.Decode(&spec))
+		var selector map[string]any
+		for _, field := range []string{"selector", "podSelector", "matchLabels"} {
+			if inner, ok := spec[field].(map[string]any); ok {
+				spec, selector = inner, inner
+			}
+		}
+		if len(selector) == 0 {
+			t.Errorf("the %s has no selector", kind)
+		}
+		for name, value := range selector {
+			if labels[name] != value {
+				t.Errorf("the %s selects %s=%v, which is not in %v", kind, name, value, labels)
+			}
+		}
+	}
+}

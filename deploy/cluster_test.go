@@ -1,0 +1,229 @@
+package deploy_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/certtest"
+	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/kubetest"
+)
+
+// A cluster is a real API server, whose namespaces are all "restricted".
+type cluster struct {
+	*kubetest.Server
+	kubeconfig, cache string
+}
+
+func TestOnAnAPIServer(t *testing.T) {
+	c := cluster{Server: kubetest.Start(t), cache: t.TempDir()}
+	c.kubeconfig = c.Kubeconfig()
+	c.kubectl(t, "", "create", "-f", "testdata/crds.yaml")
+	c.kubectl(t, "", "wait", "--for=condition=Established", "-f", "testdata/crds.yaml")
+	for _, namespace := range []string{"keyberg", "sales", "finance", "2026"} {
+		c.CreateRestrictedNamespace(namespace)
+		c.kubectl(t, "", "create", "-n", namespace, "-f", "spark/rbac.yaml")
+	}
+	t.Run("admits", func(t *testing.T) { eachValuesFile(t, c.testAdmission) })
+	t.Run("refuses_what_is_not_restricted", c.testRefusal)
+	t.Run("upgrade_keeps_old_configs", c.testUpgrade)
+	t.Run("tokens", c.testTokens)
+}
+
+func (c cluster) tryKubectl(t *testing.T, stdin string, args ...string) (string, error) {
+	t.Helper()
+	return runKubeTool(t, "kubectl", stdin, append(args, "--kubeconfig", c.kubeconfig, "--cache-dir", c.cache, "--warnings-as-errors")...)
+}
+
+func (c cluster) kubectl(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	out, err := c.tryKubectl(t, stdin, args...)
+	daemontest.Must(t, err)
+	return out
+}
+
+// asSparkWould makes a pod of a template.
+func asSparkWould(t *testing.T, template map[string]any, namespace string) string {
+	t.Helper()
+	template["apiVersion"], template["kind"] = "v1", "Pod"
+	metadata, spec := template["metadata"].(map[string]any), template["spec"].(map[string]any)
+	metadata["name"], metadata["namespace"] = "job", namespace
+	spec["restartPolicy"], spec["serviceAccountName"] = "Never", "spark"
+	spec["containers"].([]any)[0].(map[string]any)["image"] = "registry.example/spark:4.1"
+	pod, err := yaml.Marshal(template)
+	daemontest.Must(t, err)
+	return "\n---\n" + string(pod)
+}
+
+func (c cluster) testAdmission(t *testing.T, values string) {
+	r := render(t, values)
+	all := r.text
+	for _, m := range r.objects {
+		if m.Metadata.Name != "keyberg-spark" {
+			continue
+		}
+		text := c.kubectl(t, "", "patch", "--local", "-f", "spark/sparkapplication.yaml", "--type", "merge",
+			"--patch-file", certtest.File(t, m.Data["sparkapplication-patch.yaml"]), "-o", "yaml")
+		var app struct {
+			Spec struct {
+				Driver, Executor struct{ Template map[string]any }
+			}
+		}
+		var driver, executor map[string]any
+		daemontest.Must(t, errors.Join(
+			yaml.Unmarshal([]byte(text), &app),
+			yaml.Unmarshal([]byte(m.Data["driver.yaml"]), &driver),
+			yaml.Unmarshal([]byte(m.Data["executor.yaml"]), &executor),
+		))
+		all += "\n---\n" + text
+		for _, template := range []map[string]any{driver, executor, app.Spec.Driver.Template, app.Spec.Executor.Template} {
+			all += asSparkWould(t, template, m.Metadata.Namespace)
+		}
+	}
+	admitted := c.kubectl(t, all, "create", "--dry-run=server", "-f", "-", "-o", "name")
+	if got, want := strings.Count(admitted, "\n"), strings.Count(all, "\nkind: "); got != want {
+		t.Errorf("%d objects of %d were admitted:\n%s", got, want, admitted)
+	}
+}
+
+// testRefusal shows that testAdmission can fail, for a workload and for a pod.
+func (c cluster) testRefusal(t *testing.T) {
+	r := render(t, workingValues)
+	var driver map[string]any
+	daemontest.Must(t, yaml.Unmarshal([]byte(r.find(t, "ConfigMap", "keyberg-spark").Data["driver.yaml"]), &driver))
+	for _, text := range []string{r.text, asSparkWould(t, driver, "sales")} {
+		text = strings.ReplaceAll(text, "runAsNonRoot: true", "runAsNonRoot: false")
+		if _, err := c.tryKubectl(t, text, "create", "--dry-run=server", "-f", "-"); err == nil || !strings.Contains(err.Error(), "PodSecurity") {
+			t.Errorf("got %v, want a refusal by Pod Security", err)
+		}
+	}
+}
+
+func (c cluster) testUpgrade(t *testing.T) {
+	const newer = `{image: {tag: v2}, hub: {config: {cache: {ttl: 1m}}}, sidecar: {config: {cache: {ttl: 1m}}}}`
+	where := []string{"--namespace", "keyberg", "--kubeconfig", c.kubeconfig}
+	wantTemplates := func(r rendering) {
+		t.Helper()
+		live := c.kubectl(t, "", "get", "-n", "keyberg", "deploy/keyberg-hub", "-o", "yaml") +
+			c.kubectl(t, "", "get", "-n", "sales", "cm/keyberg-spark", "-o", "yaml")
+		for _, pod := range []chartPod{r.hubPod(t), r.sparkPod(t, "executor")} {
+			if !strings.Contains(live, pod.configMap()) || !strings.Contains(live, pod.daemon().Image) {
+				t.Errorf("new pods do not get %s with %s", pod.daemon().Image, pod.configMap())
+			}
+		}
+	}
+	for _, values := range []string{"", newer} {
+		_, err := helm(t, []string{workingValues, values}, append([]string{"upgrade", "--install", "keyberg", "chart"}, where...)...)
+		daemontest.Must(t, err)
+	}
+	wantTemplates(render(t, workingValues, newer))
+
+	old := render(t, workingValues)
+	for _, m := range append(old.configs("hub"), old.configs("sidecar")...) {
+		object := []string{"-n", m.Metadata.Namespace, "cm/" + m.Metadata.Name}
+		if got := c.kubectl(t, "", append([]string{"get", "-o", `jsonpath={.data.keyberg\.yaml}`}, object...)...); got != m.Data["keyberg.yaml"] {
+			t.Errorf("after the upgrade %s holds:\n%s", m.Metadata.Name, got)
+		}
+		_, err := c.tryKubectl(t, "", append([]string{"patch", "-p", `{"data": {"keyberg.yaml": ""}}`}, object...)...)
+		if err == nil || !strings.Contains(err.Error(), "immutable") {
+			t.Errorf("a change to %s gives %v", m.Metadata.Name, err)
+		}
+	}
+
+	_, err := runKubeTool(t, "helm", "", append([]string{"rollback", "keyberg", "1"}, where...)...)
+	daemontest.Must(t, err)
+	wantTemplates(old)
+}
+
+func (c cluster) testTokens(t *testing.T) {
+	values := fmt.Sprintf(`
+hub:
+  config:
+    jwt: {k8s: {issuer: %q, jwks_url: %q}}
+    policy:
+      rules:
+        - {users: ["jwt:k8s:system:serviceaccount:sales:spark"], keys: [a], actions: [generate, unwrap]}
+        - {users: ["jwt:k8s:system:serviceaccount:finance:spark"], keys: [b], actions: [generate, unwrap]}
+`, c.URL, c.URL+"/openid/v1/jwks")
+	r, ca := render(t, workingValues, values), certtest.NewCA(t)
+	c.CreateServiceAccount("keyberg", "hub")
+	files := tlsFiles(t, ca, c.Token("keyberg", "hub", c.URL))
+	files["ca.crt"] = certtest.Read(t, c.CAFile)
+	hub := mountPod(t, r, r.hubPod(t), files)
+	hub.Start()
+	wantProbesToPass(t, hub, r.hubPod(t))
+
+	r = render(t, workingValues, values, fmt.Sprintf("sidecar: {config: {providers: {hub: {address: %q}}}}", hub.Addresses[0]))
+	pod := r.sparkPod(t, "executor")
+	var audience string
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Name == "keyberg-token" {
+			audience = volume.Projected.Sources[0].Token.Audience
+		}
+	}
+	sidecar := func(namespace string) *client.Client {
+		d := mountPod(t, r, pod, tlsFiles(t, ca, c.Token(namespace, "spark", audience)))
+		d.Start()
+		wantProbesToPass(t, d, pod)
+		return d.Client()
+	}
+	sales, finance := sidecar("sales"), sidecar("finance")
+	for id, owner := range map[string]*client.Client{"a": sales, "b": finance} {
+		other := map[string]*client.Client{"a": finance, "b": sales}[id]
+		key, err := owner.GenerateKey(t.Context(), client.GenerateRequest{KeyID: id})
+		daemontest.Must(t, err)
+		request := client.UnwrapRequest{KeyID: id, Wrapped: key.Wrapped}
+		if got, err := owner.UnwrapKey(t.Context(), request); err != nil || string(got.Plaintext) != string(key.Plaintext) {
+			t.Errorf("its own namespace does not get the key under %s back: %v", id, err)
+		}
+		if _, err := other.UnwrapKey(t.Context(), request); !errors.Is(err, client.ErrDenied) {
+			t.Errorf("another namespace unwraps under %s: %v", id, err)
+		}
+		if _, err := other.GenerateKey(t.Context(), client.GenerateRequest{KeyID: id}); !errors.Is(err, client.ErrDenied) {
+			t.Errorf("another namespace generates under %s: %v", id, err)
+		}
+	}
+
+	token := c.Token("sales", "spark", audience)
+	for name, test := range map[string]struct{ token, refusal string }{
+		"real":               {token, ""},
+		"older, yet valid":   {c.Backdate(token, time.Minute), ""},
+		"expired":            {c.Backdate(token, 61*time.Minute), "expired"},
+		"for the API server": {c.Token("sales", "spark", c.URL), "another audience"},
+		"for Vault":          {c.Token("sales", "spark", "vault"), "another audience"},
+	} {
+		cfg := client.Config{Address: hub.Addresses[0], TokenFile: certtest.File(t, test.token)}
+		cfg.TLS.CAFile = ca.File
+		_, err := daemontest.Client(t, cfg).GenerateKey(t.Context(), client.GenerateRequest{KeyID: "a"})
+		refused := errors.Is(err, client.ErrUnauthenticated) && strings.Contains(err.Error(), test.refusal)
+		if test.refusal == "" && err != nil || test.refusal != "" && !refused {
+			t.Errorf("a token that is %s: got %v, want %q", name, err, test.refusal)
+		}
+	}
+
+	hub.Stop()
+	if !strings.Contains(hub.Log(), `"caller":"jwt:k8s:system:serviceaccount:finance:spark"`) {
+		t.Errorf("the hub's standard output lacks the audit log:\n%s", hub.Log())
+	}
+}
+
+func wantProbesToPass(t *testing.T, d *daemontest.Daemon, pod chartPod) {
+	t.Helper()
+	for _, probe := range []chartProbe{pod.daemon().StartupProbe, pod.daemon().LivenessProbe} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.Metrics+probe.HTTPGet.Path, nil)
+		daemontest.Must(t, err)
+		response, err := http.DefaultClient.Do(request)
+		daemontest.Must(t, err)
+		daemontest.Must(t, response.Body.Close())
+		if response.StatusCode != http.StatusOK {
+			t.Errorf("%s answers %s", probe.HTTPGet.Path, response.Status)
+		}
+	}
+}

@@ -1,0 +1,29 @@
+# For Kubeflow's Spark operator. Before you apply it, merge in the pod templates: docs/kubernetes.md shows how.
+apiVersion: sparkoperator.k8s.io/v1beta2
+kind: SparkApplication
+metadata:
+  name: orders
+spec:
+  type: Python
+  mode: cluster
+  # Yours, with the job and Iceberg's runtime. It needs nothing of keyberg.
+  image: registry.example/spark:4.1
+  sparkVersion: "4.1.4"
+  mainApplicationFile: local:///opt/jobs/orders.py
+  deps:
+    jars: ["local:///opt/keyberg/keyberg-client.jar"]
+  sparkConf:
+    spark.sql.extensions: org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions
+    spark.sql.catalog.lake: org.apache.iceberg.spark.SparkCatalog
+    spark.sql.catalog.lake.type: hive
+    spark.sql.catalog.lake.encryption.kms-impl: io.keyberg.iceberg.KeybergKeyManagementClient
+    spark.sql.catalog.lake.keyberg.address: unix:///run/keyberg/keyberg.sock
+  driver:
+    serviceAccount: spark
+    cores: 1
+    memory: 2g
+  executor:
+    serviceAccount: spark
+    instances: 2
+    cores: 2
+    memory: 4g

@@ -1,0 +1,62 @@
+package kubetest
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+)
+
+// Kubeconfig returns the path of a file with which kubectl and helm are the admin.
+func (s *Server) Kubeconfig() string {
+	s.t.Helper()
+	config, err := json.Marshal(object{
+		"apiVersion": "v1", "kind": "Config", "current-context": "test",
+		"clusters": []object{{"name": "test", "cluster": object{"server": s.URL, "certificate-authority": s.CAFile}}},
+		"users":    []object{{"name": "test", "user": object{"token": s.AdminToken}}},
+		"contexts": []object{{"name": "test", "context": object{"cluster": "test", "user": "test"}}},
+	})
+	s.must(err)
+	path := filepath.Join(s.t.TempDir(), "kubeconfig")
+	s.must(os.WriteFile(path, config, 0o600))
+	return path
+}
+
+// CreateRestrictedNamespace makes a namespace, with its default service account,
+// that refuses pods and warns of workloads that break Pod Security "restricted".
+func (s *Server) CreateRestrictedNamespace(name string) {
+	s.t.Helper()
+	labels := object{"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/warn": "restricted"}
+	s.must(s.call(http.MethodPost, "/api/v1/namespaces", object{"metadata": object{"name": name, "labels": labels}}, nil))
+	s.CreateServiceAccount(name, "default")
+}
+
+// Backdate returns a token of this server as if it had been issued age earlier.
+// The server itself issues none that expires in less than ten minutes.
+func (s *Server) Backdate(token string, age time.Duration) string {
+	s.t.Helper()
+	signed, err := jose.ParseSigned(token, []jose.SignatureAlgorithm{jose.RS256})
+	s.must(err)
+	payload, err := signed.Verify(&s.key.PublicKey)
+	s.must(err)
+	var claims object
+	s.must(json.Unmarshal(payload, &claims))
+	for _, name := range []string{"iat", "nbf", "exp"} {
+		if at, ok := claims[name].(float64); ok {
+			claims[name] = int64(at - age.Seconds())
+		}
+	}
+	payload, err = json.Marshal(claims)
+	s.must(err)
+	key := jose.JSONWebKey{Key: s.key, KeyID: signed.Signatures[0].Header.KeyID}
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.RS256, Key: key}, nil)
+	s.must(err)
+	signed, err = signer.Sign(payload)
+	s.must(err)
+	token, err = signed.CompactSerialize()
+	s.must(err)
+	return token
+}
