@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
@@ -70,6 +72,9 @@ type provider struct {
 
 	mu      sync.Mutex
 	current *session // nil until a call needs one
+	// end is that of the last call's credentials, if they have one. It is not under
+	// mu, which is held while files are read.
+	end atomic.Pointer[time.Time]
 }
 
 // AWS's limits, in bytes.

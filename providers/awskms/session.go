@@ -59,6 +59,10 @@ func call[In, Out any](ctx context.Context, p *provider, region, action string,
 		p.forget(s)
 		return nil, loginFailed(err)
 	}
+	if identity.CanExpire {
+		// The SDK's cache gives the time at which it renews them.
+		p.end.Store(new(identity.Expires.Add(renewEarly)))
+	}
 	reply, err := method(s.client, ctx, request, func(o *kms.Options) {
 		o.Region = region
 		o.Credentials = credentials.StaticCredentialsProvider{Value: identity}
@@ -97,8 +101,19 @@ func (p *provider) forget(s *session) {
 	defer p.mu.Unlock()
 	if p.current == s {
 		p.current = nil
+		p.end.Store(nil)
 	}
 	s.transport.CloseIdleConnections()
+}
+
+// Expiry returns when the session's credentials end, or zero if that is unknown
+// or never. Only a call renews them, so those that ran out while the provider was
+// idle count as none. It neither calls AWS nor waits.
+func (p *provider) Expiry() time.Time {
+	if end := p.end.Load(); end != nil && time.Now().Before(*end) {
+		return *end
+	}
+	return time.Time{}
 }
 
 // Close ends the idle connections.

@@ -83,6 +83,29 @@ func TestAssumedRoleIsKeptUntilNearItsEnd(t *testing.T) {
 	}
 }
 
+func TestExpiryIsThatOfTheCredentialsInUse(t *testing.T) {
+	s := awstest.Start(t)
+	key := s.CreateKey(t)
+	assuming := func(life time.Duration) providers.Provider {
+		return open(t, awskms.Options{Endpoint: only(t, s, roleKey), RoleARN: role, STSEndpoint: serve(t, grant(life))})
+	}
+	expiry := func(p providers.Provider) time.Time { return p.(interface{ Expiry() time.Time }).Expiry() }
+
+	p, earliest := assuming(time.Hour), time.Now().Add(time.Hour).Truncate(time.Second)
+	if got := expiry(p); !got.IsZero() {
+		t.Errorf("before a call: %v", got)
+	}
+	check(t, wrap(t, p, key))
+	if got := expiry(p); got.Before(earliest) || got.After(time.Now().Add(time.Hour)) {
+		t.Errorf("got %v, want about %v", got, earliest)
+	}
+	for name, p := range map[string]providers.Provider{"endless": at(t, s.Endpoint), "run out": assuming(-time.Second)} {
+		if check(t, wrap(t, p, key)); !expiry(p).IsZero() {
+			t.Errorf("%s: got %v", name, expiry(p))
+		}
+	}
+}
+
 func TestFailedLoginIsTriedAgain(t *testing.T) {
 	s := awstest.Start(t)
 	key := s.CreateKey(t)

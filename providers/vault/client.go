@@ -43,6 +43,7 @@ type reply struct {
 		Plaintext  []byte        `json:"plaintext"`
 		Keys       []string      `json:"keys"`
 		Batch      []batchResult `json:"batch_results"`
+		Seconds    int           `json:"ttl"`
 	} `json:"data"`
 	Auth struct {
 		Token   string `json:"client_token"`
@@ -130,7 +131,7 @@ func (c *client) write(ctx context.Context, t *token, path string, body any) (re
 	return reply{}, c.translate(ctx, err, "update", path)
 }
 
-// lookUp succeeds if t is alive and may look itself up.
+// lookUp succeeds if t is alive and may look itself up, and notes its end.
 func (c *client) lookUp(ctx context.Context, t *token) error {
 	const path = "auth/token/lookup-self"
 	response, err := c.as(t).ReadRawWithContext(ctx, path)
@@ -138,7 +139,8 @@ func (c *client) lookUp(ctx context.Context, t *token) error {
 	if err != nil {
 		return c.translate(ctx, err, "read", path)
 	}
-	_, err = c.decode(ctx, response)
+	r, err := c.decode(ctx, response)
+	t.endsIn(time.Duration(r.Data.Seconds) * time.Second)
 	return err
 }
 

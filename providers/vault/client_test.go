@@ -18,11 +18,11 @@ import (
 
 const soundReply = `{"data":{"ciphertext":"vault:v7:AAAA","plaintext":"AAAA","keys":["k"]}}`
 
-// serve stands in for a Vault that renews no token.
+// serve stands in for a Vault that neither renews a token nor looks one up.
 func serve(t *testing.T, handler http.HandlerFunc) string {
 	mux := http.NewServeMux()
 	mux.Handle("/", handler)
-	mux.HandleFunc("/v1/auth/token/renew-self", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("/v1/auth/token/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, `{"errors":["lease is not renewable"]}`, http.StatusBadRequest)
 	})
 	server := httptest.NewServer(mux)

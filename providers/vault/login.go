@@ -91,6 +91,12 @@ func newSession(life context.Context, c *client, mount string, body func() (map[
 
 func (s *session) get(ctx context.Context) (*token, error) { return s.after(ctx, nil) }
 
+func (s *session) held() *token {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
+
 func (s *session) replace(ctx context.Context, denied *token) (*token, error) {
 	// A 403 does not always say whether the token is dead, so ask.
 	if time.Since(denied.issued) < freshFor && s.client.lookUp(ctx, denied) == nil {
@@ -175,5 +181,7 @@ func (s *session) logIn() (*token, error) {
 	if err != nil {
 		return nil, s.client.nonsense()
 	}
-	return &token{value: secret.New(value), issued: time.Now(), ttl: reply.ttl()}, nil
+	t := &token{value: secret.New(value), issued: time.Now(), ttl: reply.ttl()}
+	t.endsIn(t.ttl)
+	return t, nil
 }

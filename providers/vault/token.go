@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keyberg/keyberg/internal/fault"
@@ -28,6 +29,22 @@ type token struct {
 	value  secret.Bytes
 	issued time.Time     // zero for a given token
 	ttl    time.Duration // zero if unknown or endless
+	end    atomic.Pointer[time.Time]
+}
+
+// endsIn notes what Vault has just said of the token's life. Zero says nothing.
+func (t *token) endsIn(ttl time.Duration) {
+	if ttl > 0 {
+		t.end.Store(new(time.Now().Add(ttl)))
+	}
+}
+
+// expiry is zero for no token, and for one whose end is unknown or never comes.
+func (t *token) expiry() time.Time {
+	if t == nil || t.end.Load() == nil {
+		return time.Time{}
+	}
+	return *t.end.Load()
 }
 
 // A tokenSource has the tokens for requests to transit.
@@ -37,6 +54,8 @@ type tokenSource interface {
 	// replace returns a token to try after Vault has answered denied with 403,
 	// or denied itself if that answer stands.
 	replace(ctx context.Context, denied *token) (*token, error)
+	// held returns the token in use, or nil. It does not wait.
+	held() *token
 }
 
 // newTokenSource returns the source that opts asks for. Whatever it does in the
@@ -71,7 +90,7 @@ type givenToken struct {
 	read   credential
 
 	mu           sync.Mutex
-	current      *token
+	current      atomic.Pointer[token] // written under mu
 	stopRenewing func()
 }
 
@@ -83,14 +102,31 @@ func (g *givenToken) get(context.Context) (*token, error) {
 	if err != nil {
 		return nil, fault.ProviderUnavailable.Errorf("%w", err)
 	}
-	if g.current == nil || !bytes.Equal(value, g.current.value.Reveal()) {
+	t := g.current.Load()
+	if t == nil || !bytes.Equal(value, t.value.Reveal()) {
 		g.stopRenewing()
 		ctx, cancel := context.WithCancel(g.life)
-		g.current, g.stopRenewing = &token{value: secret.New(value)}, cancel
-		go keepAlive(ctx, g.client, g.current)
+		t, g.stopRenewing = &token{value: secret.New(value)}, cancel
+		g.current.Store(t)
+		go g.tend(ctx, t)
 	}
-	return g.current, nil
+	return t, nil
 }
+
+// tend renews t, or if that cannot be done, asks when it ends.
+func (g *givenToken) tend(ctx context.Context, t *token) {
+	keepAlive(ctx, g.client, t)
+	for wait := time.Duration(0); t.expiry().IsZero() && sleep(ctx, wait); wait = renewRetry {
+		lookup, cancel := context.WithTimeout(ctx, authTimeout)
+		err := g.client.lookUp(lookup, t)
+		cancel()
+		if !unanswered(err) {
+			return
+		}
+	}
+}
+
+func (g *givenToken) held() *token { return g.current.Load() }
 
 func (g *givenToken) replace(ctx context.Context, _ *token) (*token, error) { return g.get(ctx) }
 
@@ -102,8 +138,9 @@ func keepAlive(ctx context.Context, c *client, t *token) {
 		renewal, cancel := context.WithTimeout(ctx, authTimeout)
 		reply, err := c.write(renewal, t, "auth/token/renew-self", struct{}{})
 		cancel()
+		t.endsIn(reply.ttl())
 		switch {
-		case errors.Is(err, providers.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded):
+		case unanswered(err):
 			wait = renewRetry
 		case err != nil || reply.ttl() <= 0 || reply.ttl() < ttl:
 			return
@@ -112,6 +149,10 @@ func keepAlive(ctx context.Context, c *client, t *token) {
 			wait = ttl / 2
 		}
 	}
+}
+
+func unanswered(err error) bool {
+	return errors.Is(err, providers.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // sleep reports whether ctx is still alive after d.

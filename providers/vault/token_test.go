@@ -99,6 +99,8 @@ func (v *standIn) answer(w http.ResponseWriter, endpoint, token string) {
 		ttl := min(time.Minute, time.Until(life.max))
 		life.end = time.Now().Add(ttl)
 		fmt.Fprintf(w, `{"auth":{"lease_duration":%d}}`, ttl/time.Second)
+	case endpoint == "lookup-self":
+		fmt.Fprintf(w, `{"data":{"ttl":%d}}`, time.Until(life.end)/time.Second)
 	default:
 		fmt.Fprint(w, soundReply)
 	}
@@ -205,6 +207,36 @@ func TestRenewal(t *testing.T) {
 		time.Sleep(time.Hour)
 		v.wantCalls("renew-self", 0)
 		v.wantCalls("login", 1)
+	})
+}
+
+func TestExpiry(t *testing.T) {
+	want := func(t *testing.T, p *provider, end time.Time) {
+		t.Helper()
+		if synctest.Wait(); !p.Expiry().Equal(end) {
+			t.Errorf("got %v, want %v", p.Expiry(), end)
+		}
+	}
+	for name, opts := range map[string]Options{"login": byAppRole, "given_token": {Token: "given"}} {
+		onStandIn(t, name+"_follows_its_renewals", opts, func(t *testing.T, v *standIn, p *provider) {
+			start := time.Now()
+			want(t, p, time.Time{})
+			wantList(t, p, nil)
+			want(t, p, start.Add(time.Minute))
+			time.Sleep(40 * time.Second)
+			want(t, p, start.Add(90*time.Second))
+			v.wantCalls("lookup-self", 0)
+		})
+	}
+	onStandIn(t, "unrenewable_token_is_looked_up_across_an_outage", Options{Token: "given"}, func(t *testing.T, v *standIn, p *provider) {
+		start := time.Now()
+		v.status["renew-self"], v.status["lookup-self"] = 400, 503
+		wantList(t, p, nil)
+		want(t, p, time.Time{})
+		v.change(func() { delete(v.status, "lookup-self") })
+		time.Sleep(time.Hour)
+		want(t, p, start.Add(time.Minute))
+		v.wantCalls("lookup-self", 2)
 	})
 }
 

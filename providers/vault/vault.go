@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/keyname"
@@ -66,6 +67,10 @@ func (p *provider) Close() error {
 	p.client.transport.CloseIdleConnections()
 	return nil
 }
+
+// Expiry returns when the token in use ends, as Vault last said, or zero if that
+// is unknown or never. It neither calls Vault nor waits.
+func (p *provider) Expiry() time.Time { return p.tokens.held().expiry() }
 
 // authorized makes a call with the current token. If Vault denies it and there
 // is another token to be had, it makes the call once more.
