@@ -38,7 +38,7 @@ func (s *Server) CreateRestrictedNamespace(name string) {
 // The server itself issues none that expires in less than ten minutes.
 func (s *Server) Backdate(token string, age time.Duration) string {
 	s.t.Helper()
-	signed, err := jose.ParseSigned(token, []jose.SignatureAlgorithm{jose.RS256})
+	signed, err := jose.ParseSignedCompact(token, []jose.SignatureAlgorithm{jose.RS256})
 	s.must(err)
 	payload, err := signed.Verify(&s.key.PublicKey)
 	s.must(err)
