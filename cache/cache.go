@@ -21,6 +21,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/secret"
 )
 
@@ -75,6 +76,7 @@ type Cache struct {
 	// failures has its own bound, so that bad requests never evict a key.
 	failures *simplelru.LRU[digest, failure]
 	groups   map[masterKey]*group
+	tenants  tenants
 	endings  endings
 	reaper   *time.Timer
 	epoch    time.Time
@@ -82,7 +84,7 @@ type Cache struct {
 
 // New returns an empty cache.
 func New(opts Options) (*Cache, error) {
-	c := &Cache{stats: Stats{Options: opts}, groups: map[masterKey]*group{}, epoch: time.Now().Add(-time.Hour)}
+	c := &Cache{stats: Stats{Options: opts}, groups: map[masterKey]*group{}, tenants: tenants{}, epoch: time.Now().Add(-time.Hour)}
 	c.reaper = time.AfterFunc(time.Hour, c.reap)
 	c.reaper.Stop()
 	var entriesErr, failuresErr error
@@ -108,7 +110,13 @@ func (c *Cache) Get(ctx context.Context, id ID, load Loader) (Result, error) {
 	if err := c.recentFailure(d); err != nil {
 		return Result{}, err
 	}
-	result, err := c.await(ctx, c.start(ctx, id, d, load))
+	f, own := c.start(ctx, id, d, load)
+	result, err := c.await(ctx, f)
+	// The load was refused to the tenant who started it, which may not be this one.
+	if !own && errors.Is(err, fault.ErrQuotaSpent) {
+		f, _ = c.start(ctx, id, d, load)
+		result, err = c.await(ctx, f)
+	}
 	if e, ok := c.entries.Peek(d); ok && isOutage(err) && c.now() < c.end(e) {
 		return e.result(c.now(), false), nil
 	}
@@ -146,7 +154,7 @@ func (c *Cache) Fill(id ID, wrap func() (wrapped []byte, _ Value, _ error)) (tim
 		c.remember(id, attempt, err)
 		c.drop(g.key)
 	case err == nil && !g.dropped:
-		return c.store(g, id.digest(), value).remaining(c.now()), nil
+		return c.store(g, id.digest(), id.Share, value).remaining(c.now()), nil
 	}
 	return 0, err
 }

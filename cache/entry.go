@@ -31,6 +31,7 @@ type entry struct {
 	note  any
 	id    digest
 	group *group
+	share *Share
 	// index is its place among the cache's endings.
 	index           int
 	loaded, expires moment
@@ -61,6 +62,7 @@ func (c *Cache) hit(ctx context.Context, id ID, d digest, load Loader) (Result, 
 		c.start(ctx, id, d, load)
 	}
 	c.stats.Hits++
+	c.tenants.use(e)
 	return e.result(now, true), true
 }
 
@@ -92,13 +94,13 @@ func (c *Cache) end(e *entry) moment {
 func after(m moment, d time.Duration) moment { return m + min(d, math.MaxInt64-max(m, 0)) }
 
 // store keeps a copy of value, and returns an entry that holds value itself.
-func (c *Cache) store(g *group, d digest, value Value) *entry {
+func (c *Cache) store(g *group, d digest, share *Share, value Value) *entry {
 	now := c.now()
 	found := &entry{key: value.Key, note: value.Note, expires: after(now, c.stats.TTL)}
 	if !value.NotAfter.IsZero() {
 		found.expires = min(found.expires, max(value.NotAfter.Sub(c.epoch), 0))
 	}
-	kept := &entry{note: value.Note, id: d, group: g, loaded: now, expires: found.expires}
+	kept := &entry{note: value.Note, id: d, group: g, share: share, loaded: now, expires: found.expires}
 	if old, ok := c.entries.Peek(d); ok && kept.expires-old.expires < old.remaining(now)/2 {
 		kept.refreshes = old.refreshes
 	}
@@ -106,6 +108,8 @@ func (c *Cache) store(g *group, d digest, value Value) *entry {
 	c.entries.Remove(d)
 	// A hub's stale answer is not kept, or two grace periods would add up.
 	if now < kept.expires {
+		c.makeRoom(share)
+		c.tenants.use(kept)
 		kept.key = value.Key.Clone()
 		kept.planRefresh(now)
 		g.entries++
@@ -122,6 +126,7 @@ func (c *Cache) store(g *group, d digest, value Value) *entry {
 // evicted is called for every entry that leaves, whatever the cause.
 func (c *Cache) evicted(_ digest, e *entry) {
 	e.key.Wipe()
+	c.tenants.remove(e)
 	if heap.Remove(&c.endings, e.index); len(c.endings) == 0 {
 		c.reaper.Stop()
 	}

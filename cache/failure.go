@@ -21,7 +21,7 @@ type failure struct {
 }
 
 func (c *Cache) remember(id ID, d digest, err error) {
-	if !id.Local {
+	if !id.Local && !errors.Is(err, fault.ErrQuotaSpent) {
 		c.failures.Add(d, failure{err: err, until: time.Now().Add(min(failureMemory, c.stats.TTL))})
 	}
 }

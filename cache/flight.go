@@ -14,12 +14,12 @@ type flight struct {
 	err   error
 }
 
-// start returns the flight for id, and starts it if need be.
-func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) *flight {
+// start returns the flight for id, and whether it had to start it.
+func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) (_ *flight, own bool) {
 	g := c.hold(id)
 	if f := g.flights[d]; f != nil {
 		c.release(g)
-		return f
+		return f, false
 	}
 	f := &flight{began: c.now(), done: make(chan struct{}), users: 1}
 	g.flights[d] = f
@@ -33,7 +33,7 @@ func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) *flight
 		close(f.done)
 		f.leave()
 	}()
-	return f
+	return f, true
 }
 
 // land applies what a flight found.
@@ -42,7 +42,7 @@ func (c *Cache) land(g *group, id ID, d digest, f *flight, value Value) {
 	if g.flights[d] == f && !g.dropped {
 		delete(g.flights, d)
 		if f.err == nil {
-			f.found = c.store(g, d, value)
+			f.found = c.store(g, d, id.Share, value)
 		} else {
 			c.remember(id, d, f.err)
 		}

@@ -13,6 +13,8 @@ type ID struct {
 	Scope []string
 	// Local says that a load is cheap, so its failure is not worth remembering.
 	Local bool
+	// Share, if set, is charged with the entry. It is no part of what names it.
+	Share *Share
 }
 
 // digest stands for an ID, so that an entry's size does not depend on it.

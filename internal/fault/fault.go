@@ -41,6 +41,9 @@ const Domain = "keyberg"
 // master key that one wrapped key needs.
 var ErrVersionDisabled = KeyDisabled.Errorf("the key version is retired")
 
+// ErrQuotaSpent is a [QueueFull] that holds only for the tenant who asked.
+var ErrQuotaSpent = QueueFull.Errorf("the resource group has used up its KMS calls")
+
 // Metadata returns what google.rpc.ErrorInfo says of err beyond its reason.
 func Metadata(err error) map[string]string {
 	if ReasonOf(err) == KeyDisabled && errors.Is(err, ErrVersionDisabled) {
