@@ -1,0 +1,57 @@
+package ranger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+func (o Options) withDefaults() Options {
+	o.Poll = cmp.Or(o.Poll, 30*time.Second)
+	o.MaxStale = cmp.Or(o.MaxStale, time.Hour)
+	return o
+}
+
+// Check refuses options that do not go together, in the config's words.
+func (o Options) Check() error {
+	switch {
+	case (o.File == "") == (o.URL == ""):
+		return errors.New("give either file, or url and service")
+	case o.URL != "":
+		return o.withDefaults().checkAdmin()
+	case o.User+o.PasswordFile+o.TokenFile+o.CAFile+o.CacheFile != "" || o.Poll != 0:
+		return errors.New("user, password_file, token_file, ca_file, cache_file and poll go with url, not with file")
+	case o.withDefaults().MaxStale < 2*filePoll:
+		return fmt.Errorf("max_stale must be at least %v", 2*filePoll)
+	}
+	return nil
+}
+
+func (o Options) checkAdmin() error {
+	u, err := url.Parse(o.URL)
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery+u.Fragment != "":
+		return errors.New("url must be the address of Ranger Admin, such as https://ranger.example.com:6182")
+	case u.User != nil:
+		return errors.New("url holds a login; use user and password_file")
+	case o.Service == "":
+		return errors.New("service is missing; give the service's name in Ranger, such as cm_hive")
+	case o.RolesFile != "":
+		return errors.New("roles_file goes with file; with url, the roles come from Ranger Admin")
+	case (o.User == "") != (o.PasswordFile == ""):
+		return errors.New("user and password_file go together")
+	case o.User != "" && o.TokenFile != "":
+		return errors.New("give either user and password_file, or token_file")
+	case u.Scheme == "http" && o.CAFile != "":
+		return errors.New("ca_file needs a url with https")
+	case u.Scheme == "http" && o.User+o.TokenFile != "" && !wire.IsLoopbackHost(u.Hostname()):
+		return errors.New("the credentials would cross the network in the clear; use a url with https")
+	case o.MaxStale < 2*o.Poll:
+		return fmt.Errorf("max_stale (%v) must be at least twice poll (%v), or the policies could lapse between downloads", o.MaxStale, o.Poll)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+// Package ranger decides by the policies of Apache Ranger.
+//
+// Start with [Open], which follows a file or Ranger Admin, and ask the
+// [Policies] that it holds. What cannot be evaluated here, such as a script or
+// a tag, is neither true nor false but unknown, and an answer that hangs on it
+// is a refusal.
+package ranger
+
+import "time"
+
+// A Kind is a type of Ranger service.
+type Kind string
+
+// The kinds, as Ranger names them.
+const (
+	Hive Kind = "hive"
+	KMS  Kind = "kms"
+)
+
+// A Subject is who asks.
+type Subject struct {
+	User   string
+	Groups []string
+	// GroupsUnknown says that there is no source of groups, so that the user
+	// may be in any group besides Groups.
+	GroupsUnknown bool
+}
+
+// A Decision is an answer. Its zero value refuses.
+type Decision struct {
+	Allowed bool
+	// Denied says that some policy denies or may, not just that none allows.
+	Denied bool
+	// Unsure says that the answer hangs on something that cannot be evaluated.
+	Unsure bool
+	// Why names the policy and the item, for operators.
+	Why string
+}
+
+// Options say where policies come from: File, or URL and Service.
+type Options struct {
+	Kind Kind
+	// File is a download or an export, and RolesFile a download of roles.
+	File, RolesFile string
+	// URL is that of Ranger Admin.
+	URL string
+	// Service may be empty for a file that holds only one of this kind.
+	Service string
+	// Admin gets User with PasswordFile, or TokenFile, or no credentials.
+	User, PasswordFile, TokenFile string
+	// CAFile is empty for the system's authorities.
+	CAFile string
+	// CacheFile is empty to keep nothing for a restart.
+	CacheFile string
+	// Poll is the time between downloads. Zero means 30 seconds.
+	Poll time.Duration
+	// MaxStale is how long policies serve unconfirmed. Zero means an hour.
+	MaxStale time.Duration
+	// Offline reads local files only, and follows nothing.
+	Offline bool
+	// ReadOnly writes no cache file.
+	ReadOnly bool
+}
