@@ -1,0 +1,61 @@
+package config
+
+import (
+	"errors"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/gate/groups"
+)
+
+// Groups says where users' groups come from.
+type Groups struct {
+	// File is a group file in Trino's format.
+	File Path `yaml:"file"`
+	// MaxStale is how long the last good File serves. Nil means an hour.
+	MaxStale *time.Duration `yaml:"max_stale"`
+	LDAP     *LDAP          `yaml:"ldap"`
+	// UserCase is the case in which the directory's user names are right.
+	UserCase  groups.Case `yaml:"user_case"`
+	GroupCase groups.Case `yaml:"group_case"`
+}
+
+// Check refuses two sources or none, and settings that belong to the other one.
+func (g *Groups) Check() error {
+	switch {
+	case (g.File == "") == (g.LDAP == nil):
+		return errors.New("give either file or ldap")
+	case g.LDAP != nil && g.MaxStale != nil:
+		return errors.New("max_stale is for a file; LDAP's answers serve for up to ten times hadoop.security.groups.cache.secs")
+	case g.LDAP == nil && g.UserCase != "":
+		return errors.New("user_case is for ldap; the names in a group file match as they are written")
+	}
+	return nil
+}
+
+// Options returns what [groups.Open] takes.
+func (g *Groups) Options() groups.Options {
+	o := groups.Options{File: string(g.File), MaxStale: time.Hour, UserCase: g.UserCase, GroupCase: g.GroupCase}
+	if g.MaxStale != nil {
+		o.MaxStale = *g.MaxStale
+	}
+	if l := g.LDAP; l != nil {
+		o.LDAP = &groups.LDAP{CoreSite: string(l.CoreSite), Settings: l.Settings, CAFile: string(l.CAFile)}
+	}
+	return o
+}
+
+// LDAP describes a directory by Hadoop's properties.
+type LDAP struct {
+	CoreSite Path `yaml:"core_site"`
+	// Settings are laid over CoreSite, or stand alone.
+	Settings groups.Settings `yaml:"settings"`
+	CAFile   Path            `yaml:"ca_file"`
+}
+
+// Check refuses an entry that names no directory.
+func (l *LDAP) Check() error {
+	if l.CoreSite == "" && len(l.Settings) == 0 {
+		return errors.New("give core_site, the path of a core-site.xml, or Hadoop's properties under settings")
+	}
+	return nil
+}
