@@ -114,6 +114,14 @@ func TestCall(t *testing.T) {
 		"refused credentials are not retried":       ends(fault.ProviderDenied, guard.Refusing, 1),
 		"outage behind a hub is not the hub's":      ends(guard.Relayed(outage), guard.Up, 1),
 		"refusal behind a hub is not this daemon's": ends(guard.Relayed(fault.ProviderDenied), guard.Up, 1),
+		"refusal of an optional call is an answer":  ends(guard.Optional(fault.ProviderDenied), guard.Up, 1),
+		"outage of an optional call is an outage":   ends(guard.Optional(outage), guard.Down, 5),
+		"success of an optional call is no error":   ends(guard.Optional(nil), guard.Up, 1),
+		"refusal of an optional call is no recovery": func(r *rig) {
+			r.call(takes(0, fault.ProviderDenied), fault.ProviderDenied)
+			r.call(takes(0, guard.Optional(fault.ProviderDenied)), fault.ProviderDenied)
+			r.wantStatus(guard.Refusing, 2)
+		},
 		"pauses double, with jitter": func(r *rig) {
 			seen := map[time.Duration]bool{}
 			for range 5 {

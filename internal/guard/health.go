@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -77,12 +78,27 @@ func (h *health) count() {
 	h.status.Calls++
 }
 
+// Optional marks the error of a call that the daemon need not have the right to
+// make, such as listing keys. Its refusal says nothing of the credentials.
+func Optional(err error) error {
+	if err == nil {
+		return nil
+	}
+	return optional{err}
+}
+
+type optional struct{ error }
+
+func (o optional) Unwrap() error { return o.error }
+
 // record takes in how a call ended.
 func (h *health) record(began time.Time, err error) {
+	refused := err != nil && fault.ReasonOf(err) == fault.ProviderDenied && !isRelayed(err)
+	_, isOptional := errors.AsType[optional](err)
 	state := Up
 	if isDown(err) {
 		state = Down
-	} else if err != nil && fault.ReasonOf(err) == fault.ProviderDenied && !isRelayed(err) {
+	} else if refused && !isOptional {
 		state = Refusing
 	}
 
@@ -90,6 +106,8 @@ func (h *health) record(began time.Time, err error) {
 	defer h.mu.Unlock()
 	if state != Up {
 		h.status.LastError, h.status.LastErrorAt = err.Error(), time.Now()
+	} else if refused && h.status.State == Refusing {
+		state = Refusing // one more refusal is no recovery
 	}
 	// Probes that still hung when the provider came back must not open the breaker again.
 	if state == Down && began.Before(h.answered) {
