@@ -7,10 +7,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
 	"github.com/keyberg/keyberg/internal/wire"
 )
@@ -43,15 +44,38 @@ func (t *Telemetry) Serve(address string, profiles bool, ready func() error, log
 		mux.Handle("GET /debug/pprof/trace", onlyLoopback(pprof.Trace))
 	}
 	server := &http.Server{
-		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: 16 << 10,
+		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: 16 << 10, ConnState: new(connections).track,
 		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
 	}
-	go func() { _ = server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it ends by Close alone
+	go func() { _ = server.Serve(listener) }() // it ends by Close alone
 	return &Endpoint{Address: listener.Addr().String(), server: server}, nil
 }
 
 // Close ends the endpoint and its connections.
 func (e *Endpoint) Close() error { return e.server.Close() }
+
+// connections makes room for a new one by closing the oldest. If the new one had
+// to wait, idle callers could fail the liveness probe and get the daemon killed.
+type connections struct {
+	mu   sync.Mutex
+	open []net.Conn
+}
+
+func (c *connections) track(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch state {
+	case http.StateClosed:
+		c.open = slices.DeleteFunc(c.open, func(other net.Conn) bool { return other == conn })
+	case http.StateNew:
+		if len(c.open) == maxConnections {
+			_ = c.open[0].Close() // its caller may connect again
+			c.open = slices.Delete(c.open, 0, 1)
+		}
+		c.open = append(c.open, conn)
+	default:
+	}
+}
 
 func probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
