@@ -100,9 +100,14 @@ groups:
         annotations:
           summary: "{{ $labels.job }} in {{ $labels.namespace }} has under seven days left on the certificate of {{ $labels.setting }}"
 
-      # The kubelet replaces even the shortest token two minutes before its end.
+      # The kubelet may replace a token only seconds before its end, and in a fleet some token is always that close.
+      # So this counts those that had ended when they were scraped.
       - alert: KeybergTokenExpiring
-        expr: count by (job, namespace, setting) (keyberg_credential_expiry_timestamp_seconds{kind="token"} - time() < 60)
+        expr: |
+          count by (job, namespace, setting) (
+            keyberg_credential_expiry_timestamp_seconds{kind="token"}
+            < timestamp(keyberg_credential_expiry_timestamp_seconds{kind="token"})
+          )
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -225,6 +225,20 @@ tests:
           - exp_labels: {severity: critical, job: keyberg-sidecar, namespace: sales, setting: providers.hub}
             exp_annotations: {summary: "keyberg-sidecar in sales has a token for providers.hub that is not replaced; daemons: 1"}
 
+  - name: "in a fleet, one token after another is replaced just in time"
+    interval: 1m
+    input_series:
+      - series: 'keyberg_credential_expiry_timestamp_seconds{job="keyberg-sidecar",namespace="sales",instance="a",kind="token",setting="providers.hub"}'
+        values: 630x10 1230x5
+      - series: 'keyberg_credential_expiry_timestamp_seconds{job="keyberg-sidecar",namespace="sales",instance="b",kind="token",setting="providers.hub"}'
+        values: 690x11 1290x5
+      - series: 'keyberg_credential_expiry_timestamp_seconds{job="keyberg-sidecar",namespace="sales",instance="c",kind="token",setting="providers.hub"}'
+        values: 750x12 1350x5
+      - series: 'keyberg_credential_expiry_timestamp_seconds{job="keyberg-sidecar",namespace="sales",instance="d",kind="token",setting="providers.hub"}'
+        values: 810x13 1410x5
+    alert_rule_test:
+      - {alertname: KeybergTokenExpiring, eval_time: 13m}
+
   - name: "half of the callers are unknown, and not a stray one"
     interval: 1m
     input_series:

@@ -18,7 +18,7 @@ import (
 // maxFileSize is that of the largest keyring.
 const maxFileSize = 16 << 20
 
-// A kind says how a credential ends. The notice is the same as in the alert rules.
+// A kind says how a credential ends.
 type kind struct {
 	expiry  func(path string) time.Time // nil if it does not
 	notice  time.Duration
@@ -31,7 +31,7 @@ var (
 	certificate = kind{credfile.CertificateExpiry, 7 * 24 * time.Hour, Fault, "renew the certificate and replace the file; no restart is needed"}
 	// A bundle may well hold an old CA beside the new one.
 	bundle = kind{credfile.CertificateExpiry, 7 * 24 * time.Hour, Warning, "see that the bundle has that CA's successor, and then remove the old one"}
-	// The kubelet replaces even the shortest token two minutes before its end.
+	// The kubelet begins to replace even the shortest token two minutes before its end.
 	token = kind{credfile.TokenExpiry, time.Minute, Fault, "replace the token; in a pod, mount a projected token without subPath, so that the kubelet does"}
 )
 
