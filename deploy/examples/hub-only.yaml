@@ -11,6 +11,7 @@ hub:
           keys: [sales, "sales-*"]
           actions: [wrap, unwrap, generate, encrypt, decrypt]
   volumes:
+    # kubectl -n keyberg create secret generic vault-token --from-file=token=FILE
     - {name: vault, secret: {secretName: vault-token}}
   volumeMounts:
     - {name: vault, mountPath: /etc/keyberg/vault, readOnly: true}
