@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/keyberg/keyberg/internal/atomicfile"
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
+	"github.com/keyberg/keyberg/internal/text"
+)
+
+// priorityStep leaves room to put a selector between two others.
+const priorityStep = 10
+
+// A file is the path of Trino's JSON.
+type file string
+
+func (file) close() {}
+
+func (f file) read(context.Context) (*resourcegroups.Spec, error) {
+	data, err := text.ReadFile(string(f), resourcegroups.MaxFileSize)
+	if err != nil {
+		return nil, fault.FileFailed.Errorf("read the resource groups: %w", err)
+	}
+	spec, err := parseFile(data)
+	if err != nil {
+		return nil, fault.FileFailed.Errorf("resource groups in %s: %w", f, err)
+	}
+	return spec, nil
+}
+
+func parseFile(data []byte) (*resourcegroups.Spec, error) {
+	spec, err := resourcegroups.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	nameByContent(spec.Selectors)
+	for i := range spec.Selectors {
+		spec.Selectors[i].Priority = int64(len(spec.Selectors)-i) * priorityStep
+	}
+	return spec, nil
+}
+
+func (f file) update(ctx context.Context, edit func(*resourcegroups.Spec) error) (*resourcegroups.Spec, error) {
+	target, err := atomicfile.Resolve(string(f))
+	if err != nil {
+		return nil, f.unwritable(err)
+	}
+	// The lock file is never removed, or two writers could each lock their own.
+	lock := flock.New(target+".lock", flock.SetPermissions(0o644))
+	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+		return nil, f.unwritable(fmt.Errorf("lock it: %w", err))
+	}
+	defer lock.Close()
+
+	spec, err := f.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := edit(spec); err != nil {
+		return nil, err
+	}
+	data, err := spec.Marshal()
+	if err == nil {
+		spec, err = parseFile(data)
+	}
+	if err != nil {
+		return nil, fault.InvalidRequest.Errorf("the file would not load again: %w", err)
+	}
+	if err := replace(target, data); err != nil {
+		return nil, f.unwritable(err)
+	}
+	return spec, nil
+}
+
+func (f file) unwritable(err error) error {
+	return fault.FileFailed.Errorf("cannot change the resource groups in %s: %w; the daemon must be able to write to the file's folder", f, err)
+}
+
+func replace(path string, data []byte) error {
+	out, err := atomicfile.Create(path, atomicfile.Options{Perm: 0o600, Replace: true})
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	if err := out.Inherit(func(old fs.FileMode) fs.FileMode { return old }); err != nil {
+		return err
+	}
+	if _, err := out.Write(data); err != nil {
+		return err
+	}
+	return out.Commit()
+}

@@ -1,0 +1,177 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
+	"github.com/keyberg/keyberg/internal/text"
+)
+
+const (
+	maxPasswordSize = 4 << 10
+	// maxMessageSize is far above any row, and keeps a server that answers
+	// garbage from choosing how much is allocated.
+	maxMessageSize = 1 << 20
+	connectTimeout = 5 * time.Second
+)
+
+// Postgres says which database holds the groups.
+type Postgres struct {
+	// URL is as for libpq, and may hold a password.
+	URL string
+	// PasswordFile, if any, is read for each new connection.
+	PasswordFile string
+	// Environment chooses the rows, as node.environment does in Trino.
+	Environment string
+}
+
+// CheckURL refuses what is no PostgreSQL URL. It never quotes it.
+func CheckURL(address string) error {
+	u, err := url.Parse(address)
+	// An @ further on is the end of a password that was not escaped, whose parts
+	// would appear in errors as the host and the database.
+	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Opaque != "" ||
+		strings.Contains(u.EscapedPath()+u.Fragment, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@") {
+		return errors.New("expected postgres://USER@HOST:PORT/DATABASE, with the password in password_file")
+	}
+	return nil
+}
+
+func (p Postgres) config() (*pgx.ConnConfig, error) {
+	if err := CheckURL(p.URL); err != nil {
+		return nil, fmt.Errorf("the URL for resource groups: %w", err)
+	}
+	config, err := pgx.ParseConfig(p.URL)
+	if err != nil {
+		// The error itself quotes the URL, and its cause does not.
+		return nil, fmt.Errorf("the URL for resource groups: %w", cmp.Or(errors.Unwrap(err), errors.New("a parameter is not valid")))
+	}
+	if p.PasswordFile != "" {
+		password, err := text.ReadFile(p.PasswordFile, maxPasswordSize)
+		if err != nil {
+			return nil, fmt.Errorf("read the password for resource groups: %w", err)
+		}
+		config.Password = strings.TrimRight(string(password), "\n")
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "keyberg")
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		frontend := pgproto3.NewFrontend(r, w)
+		frontend.SetMaxBodyLen(maxMessageSize)
+		return frontend
+	}
+	return config, nil
+}
+
+// A database holds one connection, and drops it when a transaction fails.
+type database struct {
+	Postgres
+	conn *pgx.Conn
+}
+
+func (d *database) close() {
+	if d.conn != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = d.conn.Close(ctx)
+		d.conn = nil
+	}
+}
+
+func (d *database) begin(ctx context.Context, options pgx.TxOptions) (pgx.Tx, error) {
+	if d.conn != nil {
+		if tx, err := d.conn.BeginTx(ctx, options); err == nil {
+			return tx, nil
+		}
+		// The server may have restarted since the last use.
+		d.close()
+	}
+	config, err := d.config()
+	if err != nil {
+		return nil, err
+	}
+	if d.conn, err = pgx.ConnectConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	return d.conn.BeginTx(ctx, options)
+}
+
+func (d *database) transact(ctx context.Context, options pgx.TxOptions, do func(pgx.Tx) error) error {
+	tx, err := d.begin(ctx, options)
+	if err != nil {
+		return err
+	}
+	if err = do(tx); err == nil {
+		return tx.Commit(ctx)
+	}
+	if tx.Rollback(ctx) != nil {
+		d.close()
+	}
+	return err
+}
+
+func (d *database) read(ctx context.Context) (*resourcegroups.Spec, error) {
+	var now *snapshot
+	err := d.transact(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) (err error) {
+		now, err = readSnapshot(ctx, tx, d.Environment)
+		return err
+	})
+	if err != nil {
+		return nil, fault.GateUnavailable.Errorf("read the resource groups from PostgreSQL: %w", err)
+	}
+	return now.spec, nil
+}
+
+func (d *database) update(ctx context.Context, edit func(*resourcegroups.Spec) error) (*resourcegroups.Spec, error) {
+	var now *snapshot
+	var refused error
+	// Read committed, so that what is read after the wait for the lock is current.
+	err := d.transact(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
+		if err := lockTables(ctx, tx); err != nil {
+			return err
+		}
+		if now, err = readSnapshot(ctx, tx, d.Environment); err != nil {
+			return err
+		}
+		w := newWriter(tx, d.Environment, now)
+		if refused = edit(now.spec); refused != nil {
+			return refused
+		}
+		if err := w.write(ctx, now.spec); err != nil {
+			return err
+		}
+		if now, err = readSnapshot(ctx, tx, d.Environment); err != nil {
+			return err
+		}
+		refused = validate(now.spec)
+		return refused
+	})
+	switch {
+	case err == nil:
+		return now.spec, nil
+	case refused != nil:
+		return nil, refused
+	}
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		const dataException, undefinedColumn, notNull = "22", "42703", "23502"
+		switch {
+		case strings.HasPrefix(e.Code, dataException):
+			return nil, fault.InvalidRequest.Errorf("a value does not fit Trino's tables: %s", e.Message)
+		case e.Code == undefinedColumn || e.Code == notNull:
+			return nil, fault.InvalidRequest.Errorf("the tables are too old for this change: %s; let a newer Trino migrate them", e.Message)
+		}
+	}
+	return nil, fault.GateUnavailable.Errorf("cannot change the resource groups in PostgreSQL: %w", err)
+}
