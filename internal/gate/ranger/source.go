@@ -1,42 +1,171 @@
 package ranger
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/keyberg/keyberg/internal/fault"
-	"github.com/keyberg/keyberg/internal/glob"
 )
 
-// A Source keeps policies current.
-type Source struct{}
+const (
+	maxSize   = 256 << 20
+	firstWait = 5 * time.Second
+)
 
-// Open starts a source.
-func Open(Options, *slog.Logger) (*Source, error) { return &Source{}, nil }
+// A Source keeps one service's policies current. It is safe for concurrent use.
+type Source struct {
+	options Options
+	logger  *slog.Logger
+	state   atomic.Pointer[state]
+	stop    context.CancelFunc
+	done    chan struct{}
+}
 
-// Policies returns the current policies.
+// A state is what the latest look at the file or at Admin left.
+type state struct {
+	policies  *Policies // nil before the first load
+	confirmed time.Time
+	err       error
+}
+
+// Open starts to follow the policies. A bad file is an error. An Admin that is
+// down is not, and Open waits only briefly for it.
+func Open(o Options, logger *slog.Logger) (*Source, error) {
+	if chains[o.Kind] == nil {
+		return nil, fmt.Errorf("unknown kind of Ranger service %q", o.Kind)
+	}
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	s := &Source{options: o.withDefaults(), logger: logger.With("ranger", o.Kind), done: make(chan struct{})}
+	s.state.Store(&state{err: errors.New("no answer from Ranger Admin yet")})
+	if o.File != "" {
+		f := &files{options: s.options}
+		first := f.look(context.Background())
+		if first.err != nil {
+			return nil, first.err
+		}
+		s.publish(first)
+		s.follow(filePoll, f.look, func() {})
+		return s, nil
+	}
+	a, err := newAdmin(s.options, s.logger)
+	if err != nil {
+		return nil, err
+	}
+	if a.restore(); a.policies != nil {
+		s.publish(state{policies: a.policies, confirmed: a.confirmed})
+	}
+	select {
+	case <-s.follow(s.options.Poll, a.look, a.close):
+	case <-time.After(firstWait):
+		s.logger.Warn("Ranger Admin has not answered yet", "url", o.URL)
+	}
+	return s, nil
+}
+
+// follow looks now and at every interval. Its channel closes after the first look.
+func (s *Source) follow(interval time.Duration, look func(context.Context) state, finish func()) <-chan struct{} {
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	first := make(chan struct{})
+	if s.options.Offline {
+		close(first)
+		close(s.done)
+		return first
+	}
+	once := func() {
+		if next := look(ctx); ctx.Err() == nil {
+			s.publish(next)
+		}
+	}
+	go func() {
+		defer close(s.done)
+		defer finish()
+		once()
+		close(first)
+		for {
+			wait := interval
+			if _, err := s.Policies(); err != nil { // requests are failing
+				wait = min(wait, 2*time.Second)
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(wait):
+				once()
+			}
+		}
+	}()
+	return first
+}
+
+func (s *Source) publish(next state) {
+	last := s.state.Load()
+	if p := next.policies; p != last.policies {
+		s.logger.Info("loaded Ranger policies", "policies", len(p.policies), "version", p.version)
+		s.warn(p)
+	}
+	switch {
+	case next.err != nil && (last.err == nil || last.err.Error() != next.err.Error()):
+		s.logger.Error("cannot refresh the Ranger policies; the last good ones, if any, serve for max_stale",
+			"error", next.err, "max_stale", s.options.MaxStale)
+	case next.err == nil && last.err != nil && last.policies != nil:
+		s.logger.Info("the Ranger policies are current again")
+	}
+	s.state.Store(&next)
+}
+
+// warn writes one line for each thing that cannot be evaluated.
+func (s *Source) warn(p *Policies) {
+	const mostNamed = 20
+	var doubts []string
+	labels := map[string][]string{}
+	for _, policy := range p.policies {
+		for _, doubt := range policy.doubts(p.roles) {
+			if labels[doubt] == nil {
+				doubts = append(doubts, doubt)
+			}
+			labels[doubt] = append(labels[doubt], policy.label)
+		}
+	}
+	for _, doubt := range doubts {
+		in := labels[doubt]
+		s.logger.Warn("part of the Ranger policies cannot be evaluated; it never grants, and a deny that hangs on it holds",
+			"what", doubt, "count", len(in), "in", strings.Join(in[:min(len(in), mostNamed)], ", "))
+	}
+}
+
+// Policies returns the current policies. It fails with [fault.GateUnavailable]
+// before the first load, and once they have gone unconfirmed for too long.
 func (s *Source) Policies() (*Policies, error) {
-	return nil, fault.GateUnavailable.Errorf("no Ranger policies are loaded")
+	switch now := s.state.Load(); {
+	case now.policies == nil:
+		return nil, fault.GateUnavailable.Errorf("no Ranger policies are loaded yet; the daemon's log says why")
+	case time.Since(now.confirmed) > s.options.MaxStale:
+		return nil, fault.GateUnavailable.Errorf("the Ranger policies are older than max_stale (%v); the daemon's log says why", s.options.MaxStale)
+	default:
+		return now.policies, nil
+	}
 }
 
-// Health says when the policies were last confirmed.
-func (s *Source) Health() (lastGood time.Time, err error) { return }
-
-// Close stops the source.
-func (s *Source) Close() {}
-
-// Policies is one version of a service's policies.
-type Policies struct{}
-
-// Access is Ranger's answer for one resource.
-func (p *Policies) Access(s Subject, access, database, table, column string) Decision {
-	return Decision{}
+// Health returns when the policies were last known to be current, which is zero
+// if never, and what went wrong at the latest look.
+func (s *Source) Health() (lastGood time.Time, err error) {
+	now := s.state.Load()
+	return now.confirmed, now.err
 }
 
-// Tables decides for a key that protects tables.
-func (p *Policies) Tables(s Subject, access string, tables []string) Decision { return Decision{} }
-
-// KeyName decides by a KMS service.
-func (p *Policies) KeyName(s Subject, access string, name glob.Pattern) Decision { return Decision{} }
-
-const filePoll = 500 * time.Millisecond
+// Close stops following. The policies serve on until they are stale.
+func (s *Source) Close() {
+	s.stop()
+	<-s.done
+}

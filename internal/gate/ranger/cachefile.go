@@ -1,0 +1,99 @@
+package ranger
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/atomicfile"
+	"github.com/keyberg/keyberg/internal/text"
+)
+
+// cached is the cache file. The time is inside it, since a copy would renew the file's own.
+type cached struct {
+	URL       string          `json:"url"`
+	Confirmed time.Time       `json:"confirmed"`
+	Policies  json.RawMessage `json:"policies"`
+	Roles     json.RawMessage `json:"roles,omitempty"`
+}
+
+// restore starts from the cache file, if it is good.
+func (a *admin) restore() {
+	if a.options.CacheFile == "" {
+		return
+	}
+	if err := a.readCache(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		a.logger.Warn("the cache file of Ranger policies is not used", "file", a.options.CacheFile, "error", err)
+	}
+}
+
+func (a *admin) readCache() error {
+	data, err := text.ReadFile(a.options.CacheFile, 2*maxSize)
+	if err != nil {
+		return err
+	}
+	var c cached
+	if err := decode(data, &c); err != nil {
+		return err
+	}
+	switch age := time.Since(c.Confirmed); {
+	case c.URL != a.options.URL:
+		return errors.New("it is not from this url")
+	case age < 0:
+		return errors.New("its time is in the future")
+	case age > a.options.MaxStale:
+		return errors.New("it is older than max_stale")
+	}
+	doc, err := a.readDownload(c.Policies)
+	if err != nil {
+		return err
+	}
+	if c.Roles != nil {
+		if a.roles, err = parseRoles(c.Roles, a.options.Service); err != nil {
+			return err
+		}
+	}
+	a.policiesBody, a.rolesBody, a.rolesConfirmed = c.Policies, c.Roles, c.Confirmed
+	a.state = state{policies: newPolicies(doc, a.options.Kind, a.roles), confirmed: c.Confirmed}
+	a.saved = a.state
+	return nil
+}
+
+func (a *admin) save() {
+	if a.options.CacheFile == "" || a.options.ReadOnly || a.policies == nil {
+		return
+	}
+	if err := a.writeCache(); err != nil {
+		if a.saved.err == nil {
+			a.logger.Error("cannot write the cache file of Ranger policies", "error", err)
+		}
+		a.saved.err = err
+		return
+	}
+	a.saved = state{policies: a.policies, confirmed: a.confirmed}
+}
+
+func (a *admin) writeCache() error {
+	if err := atomicfile.MakeFolder(a.options.CacheFile, 0o700); err != nil {
+		return err
+	}
+	f, err := atomicfile.Create(a.options.CacheFile, atomicfile.Options{Perm: 0o600, Replace: true})
+	if err != nil {
+		return err
+	}
+	defer f.Discard()
+	encoder := json.NewEncoder(f)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(cached{a.options.URL, a.confirmed, a.policiesBody, a.rolesBody}); err != nil {
+		return err
+	}
+	return f.Commit()
+}
+
+// close records the last confirmation.
+func (a *admin) close() {
+	if !a.confirmed.Equal(a.saved.confirmed) {
+		a.save()
+	}
+}

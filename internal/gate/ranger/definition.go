@@ -1,0 +1,88 @@
+package ranger
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// chains are the ways down from a service to a resource. Keys use the first.
+var chains = map[Kind][][]string{
+	Hive: {{"database", "table", "column"}, {"database", "udf"}, {"url"}, {"hiveservice"}, {"global"}},
+	KMS:  {{"keyname"}},
+}
+
+// stockTypes are the access types of the stock definitions, by marker type.
+var stockTypes = map[Kind]map[string][]string{
+	Hive: {
+		"_read": {"select", "read"}, "_update": {"update", "write"}, "_create": {"create", "alter"}, "_delete": {"drop"},
+		"_manage": {"index", "lock", "repladmin", "serviceadmin", "tempudfadmin", "refresh"},
+	},
+	KMS: {
+		"_read": {"get", "getkeys", "getmetadata"}, "_create": {"create"}, "_delete": {"delete"},
+		"_update": {"rollover", "setkeymaterial", "generateeek", "decrypteek"},
+	},
+}
+
+type definitionJSON struct {
+	Name      string
+	Resources []struct {
+		Name           string
+		MatcherOptions map[string]any // booleans or strings
+	}
+	AccessTypes, MarkerAccessTypes []struct {
+		Name          string
+		ImpliedGrants []string
+	}
+}
+
+// A definition is what a service's definition says of names and access types.
+type definition struct {
+	kind    Kind
+	types   []string
+	implied map[string][]string
+	// Both are by level.
+	keepsCase, noWildcards map[string]bool
+}
+
+// newDefinition takes from the stock definition what given, which may be nil, lacks.
+func newDefinition(kind Kind, given *definitionJSON) *definition {
+	d := &definition{
+		kind: kind, implied: map[string][]string{}, noWildcards: map[string]bool{},
+		keepsCase: map[string]bool{"keyname": true, "url": true, "hiveservice": true, "global": true},
+	}
+	maps.Copy(d.implied, stockTypes[kind])
+	d.types = slices.Concat(slices.Collect(maps.Values(d.implied))...)
+	slices.Sort(d.types)
+	if kind == Hive {
+		d.implied["all"] = slices.DeleteFunc(slices.Clone(d.types), func(t string) bool { return t == "tempudfadmin" })
+		d.types = append(d.types, "all")
+	}
+	if given == nil {
+		given = new(definitionJSON)
+	}
+	if len(given.AccessTypes) > 0 {
+		d.types = nil
+	}
+	for _, t := range given.AccessTypes {
+		d.types = append(d.types, strings.ToLower(t.Name))
+	}
+	d.implied["_all"] = d.types
+	for _, t := range slices.Concat(given.AccessTypes, given.MarkerAccessTypes) {
+		d.implied[strings.ToLower(t.Name)] = strings.Fields(strings.ToLower(strings.Join(t.ImpliedGrants, " ")))
+	}
+	for _, r := range given.Resources {
+		off := func(option string) bool { return strings.EqualFold(fmt.Sprint(r.MatcherOptions[option]), "false") }
+		d.keepsCase[r.Name], d.noWildcards[r.Name] = off("ignoreCase"), off("wildCard")
+	}
+	return d
+}
+
+// fold returns a name as it is compared at a level.
+func (d *definition) fold(level, name string) string {
+	if d.keepsCase[level] {
+		return name
+	}
+	return strings.ToLower(strings.ToUpper(name))
+}

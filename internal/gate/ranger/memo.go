@@ -1,0 +1,67 @@
+package ranger
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+const (
+	memoEntries = 1 << 14
+	// A longer question is kept as its hash, which bounds the memo's bytes.
+	maxMemoKey = 256
+)
+
+// A memo holds the latest answers of one version of the policies.
+type memo = lru.Cache[string, answer]
+
+type answer struct {
+	Decision
+	// valid lies between two edges of schedules.
+	valid span
+}
+
+func newMemo() *memo {
+	m, _ := lru.New[string, answer](memoEntries) // fails only for a size below 1
+	return m
+}
+
+func (p *Policies) remember(form byte, s Subject, access string, names []string, decide func(*asker) Decision) Decision {
+	key := append(make([]byte, 0, maxMemoKey), form, 0)
+	if s.GroupsUnknown {
+		key[1] = 1
+	}
+	key = appendList(appendList(appendList(key, []string{s.User, access}), s.Groups), names)
+	if len(key) > maxMemoKey {
+		sum := sha256.Sum256(key)
+		key = append(append(key[:0], '#'), sum[:]...)
+	}
+	var now int64
+	if len(p.edges) > 0 {
+		now = time.Now().UnixMilli()
+	}
+	if known, ok := p.memo.Get(string(key)); ok && known.valid.holds(now) {
+		return known.Decision
+	}
+	fresh := answer{decide(p.asker(s, now)), always}
+	next, _ := slices.BinarySearch(p.edges, now+1)
+	if next > 0 {
+		fresh.valid.from = p.edges[next-1]
+	}
+	if next < len(p.edges) {
+		fresh.valid.until = p.edges[next]
+	}
+	p.memo.Add(string(key), fresh)
+	return fresh.Decision
+}
+
+func appendList(key []byte, texts []string) []byte {
+	key = binary.AppendUvarint(key, uint64(len(texts)))
+	for _, text := range texts {
+		key = append(binary.AppendUvarint(key, uint64(len(text))), text...)
+	}
+	return key
+}

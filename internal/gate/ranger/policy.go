@@ -1,0 +1,228 @@
+package ranger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+)
+
+// Ranger's policy types.
+const (
+	accessPolicy = iota
+	maskPolicy
+	filterPolicy
+	auditPolicy
+)
+
+// A policy is an enabled policy, or a security zone in the guise of one.
+type policy struct {
+	label     string
+	typ       int32
+	priority  int64
+	resources []resource
+	schedules []schedule
+	// doubt is not empty if the policy may not apply where it seems to.
+	doubt       string
+	denyAllElse bool
+	zone        bool
+
+	allow, allowExceptions, deny, denyExceptions []item
+	// restrictions are the masks or row filters, in order.
+	restrictions []item
+}
+
+type item struct {
+	list                           string
+	number                         int
+	accesses, users, groups, roles []string
+	doubt                          string
+	mask                           mask
+	filter                         string
+	// exempts says that the item is there to mask or filter nothing.
+	exempts bool
+}
+
+type mask struct{ DataMaskType, ValueExpr string }
+
+// Policies is one version of a service's policies. It is safe for concurrent use.
+type Policies struct {
+	def                     *definition
+	version                 int64
+	policies                []*policy
+	roles                   *roles
+	superUsers, superGroups []string
+	// edges are the moments at which a schedule starts or ends, in order.
+	edges []int64
+	memo  *memo
+}
+
+func newPolicies(doc *document, kind Kind, roles *roles) *Policies {
+	d := newDefinition(kind, doc.ServiceDef)
+	p := &Policies{
+		def: d, version: -1, roles: roles, memo: newMemo(),
+		superUsers:  commaList(doc.ServiceConfig["ranger.plugin.super.users"]),
+		superGroups: commaList(doc.ServiceConfig["ranger.plugin.super.groups"]),
+	}
+	if doc.PolicyVersion != nil {
+		p.version = *doc.PolicyVersion
+	}
+	add := func(given *policyJSON, tagged bool) {
+		if isTrue(given.IsEnabled) && given.PolicyType != auditPolicy {
+			p.policies = append(p.policies, d.policy(given, tagged))
+		}
+	}
+	zones := map[string][]resource{}
+	chain := chains[kind][0]
+	// touch gives a zone all that lies under the first levels of a resource.
+	touch := func(zone string, given map[string]levelJSON, depth int) {
+		if _, ok := given[chain[0]]; ok {
+			top := map[string]levelJSON{}
+			for _, name := range chain[:min(depth, len(chain))] {
+				top[name] = given[name]
+			}
+			zones[zone] = append(zones[zone], d.levels(chain, top, true))
+		}
+	}
+	for name, zone := range doc.SecurityZones {
+		if len(zone.Resources) == 0 {
+			zones[name] = []resource{d.levels(chain, nil, true)}
+		}
+		for _, r := range zone.Resources {
+			given := map[string]levelJSON{}
+			for level, values := range r {
+				given[level] = levelJSON{Values: values}
+			}
+			touch(name, given, 2)
+		}
+	}
+	for i := range doc.Policies {
+		given := &doc.Policies[i]
+		if given.ZoneName == "" {
+			add(given, false)
+		} else if _, described := doc.SecurityZones[given.ZoneName]; !described {
+			for _, r := range append(given.AdditionalResources, given.Resources) {
+				touch(given.ZoneName, r, 1)
+			}
+		}
+	}
+	for i := range doc.TagPolicies.Policies {
+		add(&doc.TagPolicies.Policies[i], true)
+	}
+	for _, name := range slices.Sorted(maps.Keys(zones)) {
+		p.policies = append(p.policies, &policy{
+			label: fmt.Sprintf("zone %.80q", name), zone: true, priority: math.MaxInt64, resources: zones[name], doubt: "a security zone",
+		})
+	}
+	for _, policy := range p.policies {
+		for _, s := range policy.schedules {
+			p.edges = append(p.edges, s.from, s.until)
+		}
+	}
+	slices.Sort(p.edges)
+	return p
+}
+
+func (d *definition) policy(given *policyJSON, tagged bool) *policy {
+	p := &policy{
+		label: fmt.Sprintf("policy %d %.80q", given.ID, given.Name), typ: given.PolicyType,
+		priority: int64(given.PolicyPriority), doubt: conditionDoubt(given.Conditions), denyAllElse: given.IsDenyAllElse,
+		allow: d.items("allow item", given.PolicyItems), allowExceptions: d.items("allow exception", given.AllowExceptions),
+		deny: d.items("deny item", given.DenyPolicyItems), denyExceptions: d.items("deny exception", given.DenyExceptions),
+	}
+	chain := chains[d.kind][0]
+	switch p.typ {
+	case accessPolicy:
+	case maskPolicy:
+		p.restrictions = d.items("mask item", given.DataMaskPolicyItems)
+		for i := range p.restrictions {
+			p.restrictions[i].exempts = strings.EqualFold(p.restrictions[i].mask.DataMaskType, "MASK_NONE")
+		}
+	case filterPolicy:
+		chain = chain[:min(2, len(chain))]
+		p.restrictions = d.items("row filter item", given.RowFilterPolicyItems)
+		for i := range p.restrictions {
+			p.restrictions[i].exempts = strings.TrimSpace(p.restrictions[i].filter) == ""
+		}
+	default:
+		p.typ, p.denyAllElse, p.allow, p.doubt = accessPolicy, true, nil, "an unknown type of policy"
+	}
+	for _, s := range given.ValiditySchedules {
+		p.schedules = append(p.schedules, newSchedule(s))
+	}
+	if tagged {
+		p.label, p.doubt = "tag "+p.label, "a tag"
+		p.resources = []resource{d.levels(chain, nil, true)}
+		return p
+	}
+	for _, r := range append(given.AdditionalResources, given.Resources) {
+		if _, ok := r[chain[0]]; ok && p.typ != accessPolicy {
+			p.resources = append(p.resources, d.levels(chain, r, true))
+		} else if compiled := d.resource(r, false); compiled.levels != nil {
+			p.resources = append(p.resources, compiled)
+		}
+	}
+	return p
+}
+
+func (d *definition) items(list string, given []itemJSON) (items []item) {
+	for i, g := range given {
+		it := item{
+			list: list, number: i + 1, users: g.Users, groups: g.Groups, roles: g.Roles,
+			doubt: conditionDoubt(g.Conditions), mask: g.DataMaskInfo, filter: g.RowFilterInfo.FilterExpr,
+		}
+		for _, access := range g.Accesses {
+			// Tag policies say which kind of service a type is for.
+			if name := strings.TrimPrefix(strings.ToLower(access.Type), string(d.kind)+":"); isTrue(access.IsAllowed) {
+				it.accesses = append(append(it.accesses, name), d.implied[name]...)
+			}
+		}
+		items = append(items, it)
+	}
+	return items
+}
+
+// doubts lists all in a policy that cannot be evaluated.
+func (p *policy) doubts(roles *roles) []string {
+	doubts := []string{p.doubt}
+	for _, r := range p.resources {
+		if r.levels[0].name == "url" { // no key is asked about as one
+			return nil
+		}
+		doubts = append(doubts, r.doubt)
+	}
+	for _, s := range p.schedules {
+		doubts = append(doubts, s.doubt)
+	}
+	for _, it := range slices.Concat(p.allow, p.allowExceptions, p.deny, p.denyExceptions, p.restrictions) {
+		doubts = append(doubts, it.doubt)
+		if slices.Contains(it.users, "{OWNER}") {
+			doubts = append(doubts, ownerDoubt)
+		}
+		for _, role := range it.roles {
+			doubts = append(doubts, roles.doubt(role))
+		}
+	}
+	slices.Sort(doubts)
+	return slices.DeleteFunc(slices.Compact(doubts), func(doubt string) bool { return doubt == "" })
+}
+
+func conditionDoubt(conditions []conditionJSON) string {
+	if len(conditions) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the condition %.40q", conditions[0].Type)
+}
+
+func isTrue(b *bool) bool { return *cmp.Or(b, new(true)) }
+
+func commaList(text string) (names []string) {
+	for name := range strings.SplitSeq(text, ",") {
+		if name = strings.TrimSpace(name); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,84 @@
+package ranger
+
+import (
+	"errors"
+	"fmt"
+)
+
+// roles says who holds which role. Nil roles are unknown.
+type roles struct {
+	version int64
+	defined map[string]bool
+	// Each of these gives the roles that list a member.
+	ofUser, ofGroup, ofRole map[string][]string
+	// byGroup are the roles that some group holds, and vague those with a member role that is not defined.
+	byGroup, vague map[string]bool
+}
+
+func parseRoles(data []byte, service string) (*roles, error) {
+	type member struct{ Name string }
+	var given struct {
+		ServiceName string
+		RoleVersion *int64
+		RangerRoles []struct {
+			Name                 string
+			Users, Groups, Roles []member
+		}
+	}
+	switch err := decode(data, &given); {
+	case err != nil:
+		return nil, err
+	case given.RangerRoles == nil && given.RoleVersion == nil:
+		return nil, errors.New("it is not a download of Ranger roles")
+	case service != "" && given.ServiceName != "" && given.ServiceName != service:
+		return nil, fmt.Errorf("it is for the service %.80q, not %q", given.ServiceName, service)
+	}
+	r := &roles{
+		version: -1, defined: map[string]bool{}, byGroup: map[string]bool{}, vague: map[string]bool{},
+		ofUser: map[string][]string{}, ofGroup: map[string][]string{}, ofRole: map[string][]string{},
+	}
+	if given.RoleVersion != nil {
+		r.version = *given.RoleVersion
+	}
+	for _, role := range given.RangerRoles {
+		r.defined[role.Name] = true
+		list := func(of map[string][]string, members []member) {
+			for _, m := range members {
+				of[m.Name] = append(of[m.Name], role.Name)
+			}
+		}
+		list(r.ofUser, role.Users)
+		list(r.ofGroup, role.Groups)
+		list(r.ofRole, role.Roles)
+	}
+	for _, names := range r.ofGroup {
+		r.add(r.byGroup, names)
+	}
+	for member, names := range r.ofRole {
+		if !r.defined[member] {
+			r.add(r.vague, names)
+		}
+	}
+	return r, nil
+}
+
+// add puts names in held, with all the roles that they lead to.
+func (r *roles) add(held map[string]bool, names []string) {
+	for _, name := range names {
+		if !held[name] {
+			held[name] = true
+			r.add(held, r.ofRole[name])
+		}
+	}
+}
+
+// doubt says why not all holders of a role are known, if they are not.
+func (r *roles) doubt(name string) string {
+	switch {
+	case r == nil:
+		return "a role, and no roles are loaded; for a file, add roles_file"
+	case !r.defined[name] || r.vague[name]:
+		return "a role that is not among those loaded"
+	}
+	return ""
+}

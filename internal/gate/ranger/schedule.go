@@ -1,0 +1,63 @@
+package ranger
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"time"
+	_ "time/tzdata" // the container image has no zone files
+)
+
+type scheduleJSON struct {
+	StartTime, EndTime, TimeZone string
+	Recurrences                  []json.RawMessage
+}
+
+// A span is from one Unix millisecond up to, and without, another.
+type span struct{ from, until int64 }
+
+var always = span{math.MinInt64, math.MaxInt64}
+
+func (s span) holds(now int64) bool { return s.from <= now && now < s.until }
+
+// A schedule is when a policy is valid.
+type schedule struct {
+	span
+	// doubt is not empty if the policy may be invalid within the span too.
+	doubt string
+}
+
+func newSchedule(given scheduleJSON) schedule {
+	zone, err := time.LoadLocation(cmp.Or(given.TimeZone, "UTC"))
+	if err != nil || zone == time.Local {
+		return schedule{always, "a schedule in an unknown time zone"}
+	}
+	s := schedule{span: always}
+	bound := func(text string, open, past int64) int64 {
+		if text == "" {
+			return open
+		}
+		t, err := time.ParseInLocation("2006/1/2 15:4:5", text, zone)
+		if err != nil {
+			s.doubt = "a schedule with an unreadable time"
+			return open
+		}
+		return t.UnixMilli() + past
+	}
+	s.from = bound(given.StartTime, always.from, 0)
+	s.until = bound(given.EndTime, always.until, 1)
+	if len(given.Recurrences) > 0 {
+		s.doubt = "a schedule with recurrences"
+	}
+	return s
+}
+
+func valid(schedules []schedule, now int64) finding {
+	f := known(len(schedules) == 0)
+	for _, s := range schedules {
+		if s.holds(now) {
+			f = f.or(unless(s.doubt))
+		}
+	}
+	return f
+}
