@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/grpc"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
@@ -30,4 +31,20 @@ func (c *Client) Status(ctx context.Context) (*pb.StatusResponse, error) {
 func (c *Client) Purge(ctx context.Context) (int, error) {
 	resp, err := call(ctx, c, pb.NewAdminServiceClient(c.link).Purge, &pb.PurgeRequest{})
 	return int(resp.GetEntries()), err
+}
+
+// Admin returns the whole admin API, with this client's identity and errors. A
+// call waits for the daemon as others do, but is never sent twice.
+func (c *Client) Admin() pb.AdminServiceClient { return pb.NewAdminServiceClient(once{c.link, c}) }
+
+type once struct {
+	grpc.ClientConnInterface
+	client *Client
+}
+
+func (o once) Invoke(ctx context.Context, method string, req, resp any, opts ...grpc.CallOption) error {
+	if err := o.client.Ping(ctx); err != nil {
+		return err
+	}
+	return o.client.translate(ctx, o.ClientConnInterface.Invoke(o.client.outgoing(ctx), method, req, resp, opts...))
 }

@@ -38,6 +38,8 @@ var (
 	ErrGateUnavailable error = fault.GateUnavailable
 	// ErrFileFailed means that the daemon cannot read or write a shared file.
 	ErrFileFailed error = fault.FileFailed
+	// ErrNotFound means that there is no such resource group, selector or running work.
+	ErrNotFound error = fault.NotFound
 	// ErrQueueFull means that the daemon has no room for the request now.
 	ErrQueueFull error = fault.QueueFull
 )

@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -38,7 +40,22 @@ func (h adminHandlers) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.Sta
 	for _, p := range s.Providers {
 		resp.Providers = append(resp.Providers, providerStatus(p))
 	}
+	for _, setting := range slices.Sorted(maps.Keys(s.Sources)) {
+		resp.Sources = append(resp.Sources, sourceStatus(setting, s.Sources[setting]))
+	}
 	return resp, nil
+}
+
+func sourceStatus(setting string, source service.Source) *pb.SourceStatus {
+	status := &pb.SourceStatus{Setting: setting}
+	lastGood, err := source.Health()
+	if !lastGood.IsZero() {
+		status.LastGoodTime = timestamppb.New(lastGood)
+	}
+	if err != nil {
+		status.Error = strings.ToValidUTF8(err.Error(), "?")
+	}
+	return status
 }
 
 func providerStatus(p service.Provider) *pb.ProviderStatus {

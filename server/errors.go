@@ -25,7 +25,7 @@ func explain(err error) (code codes.Code, reason fault.Reason, message string) {
 		code = codes.InvalidArgument
 	case fault.StreamCorrupt:
 		code = codes.DataLoss
-	case fault.KeyNotFound:
+	case fault.KeyNotFound, fault.NotFound:
 		code = codes.NotFound
 	case fault.KeyDisabled, fault.FileFailed:
 		code = codes.FailedPrecondition

@@ -37,20 +37,20 @@ func identify(ctx context.Context, tokens *authn.Tokens) (gate.Identity, error) 
 		identity.RequestID = gate.NewRequestID()
 	}
 	caller, callerErr := callerOf(ctx, md, tokens)
-	identity.Caller = caller
+	identity.Caller, identity.Claimed = caller.Name, caller.Groups
 	return identity, cmp.Or(callerErr, err)
 }
 
-func callerOf(ctx context.Context, md metadata.MD, tokens *authn.Tokens) (string, error) {
+func callerOf(ctx context.Context, md metadata.MD, tokens *authn.Tokens) (authn.Caller, error) {
 	if p, ok := peer.FromContext(ctx); ok {
 		switch p := p.AuthInfo.(type) {
 		case localPeer:
-			return p.caller, nil
+			return authn.Caller{Name: p.caller}, nil
 		case tlsPeer:
 			return p.caller(ctx, md.Get("authorization"), tokens)
 		}
 	}
-	return "", fault.Unauthenticated.Errorf("the connection does not say who calls")
+	return authn.Caller{}, fault.Unauthenticated.Errorf("the connection does not say who calls")
 }
 
 func readMetadata(md metadata.MD, identity *gate.Identity) error {
@@ -64,6 +64,8 @@ func readMetadata(md metadata.MD, identity *gate.Identity) error {
 			field = &identity.Source
 		case wire.RequestIDKey:
 			field = &identity.RequestID
+		case wire.TagsKey:
+			field = &identity.Tags
 		case wire.HopsKey:
 			field = &hops
 		default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"runtime/debug"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -34,7 +35,8 @@ func actionOf(method string) policy.Action {
 		return policy.Encrypt
 	case pb.StreamService_Decrypt_FullMethodName, pb.StreamService_DecryptFile_FullMethodName:
 		return policy.Decrypt
-	case pb.AdminService_Status_FullMethodName, pb.AdminService_Purge_FullMethodName:
+	}
+	if strings.HasPrefix(method, "/keyberg.v1.AdminService/") {
 		return policy.Admin
 	}
 	return ""

@@ -1,4 +1,5 @@
-// Package server holds the daemon's front ends: gRPC, and AWS KMS's protocol.
+// Package server holds the daemon's front ends: gRPC, AWS KMS's protocol, and the
+// admin API as JSON.
 //
 // It opens the listeners, finds out who calls, and translates between the wire
 // and the service, which makes every decision. Programs that want a daemon of
@@ -79,8 +80,11 @@ func Check(listeners []config.Listener) error {
 func (s *Server) addFronts(listeners []config.Listener) error {
 	for i, l := range listeners {
 		newFront := s.newGRPC
-		if l.Protocol == config.AWSProtocol {
+		switch l.Protocol {
+		case config.AWSProtocol:
 			newFront = s.newAWS
+		case config.HTTPProtocol:
+			newFront = s.newAdminHTTP
 		}
 		f, err := newFront(l)
 		if err != nil {

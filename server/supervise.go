@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/running"
 )
 
 // supervise runs a stream's handler, and ends the call if it stays idle. gRPC
@@ -17,7 +18,7 @@ import (
 func (s *Server) supervise(ctx context.Context, ss grpc.ServerStream, handle func(grpc.ServerStream) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	watched := &watchedStream{ServerStream: ss, ctx: ctx, limit: s.limits.IdleStream}
+	watched := &watchedStream{ServerStream: ss, ctx: running.WithStop(ctx, stop), limit: s.limits.IdleStream}
 	if watched.limit > 0 {
 		watched.idle = time.AfterFunc(watched.limit, func() {
 			stop(fault.Canceled.Errorf("the stream has carried nothing for %s, which is limits.idle_stream; keep sending and reading", watched.limit))

@@ -33,20 +33,26 @@ func serverTLS(files *config.ServerTLS, logger *slog.Logger) (*tls.Config, error
 
 // newTLSCredentials reads a listener's files, and returns what makes gRPC speak TLS.
 func newTLSCredentials(files *config.ServerTLS, logger *slog.Logger) (credentials.TransportCredentials, error) {
+	settings, clientCAs, err := mutualTLS(files, logger)
+	return tlsCredentials{credentials.NewTLS(settings), clientCAs}, err
+}
+
+// mutualTLS is [serverTLS] for a listener that may know callers by certificate.
+func mutualTLS(files *config.ServerTLS, logger *slog.Logger) (*tls.Config, *credfile.Source[x509.CertPool], error) {
 	settings, err := serverTLS(files, logger)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	clientCAs, err := credfile.CAs(logger, string(files.ClientCAFile))
 	if err != nil {
-		return nil, fmt.Errorf("client_ca_file: %w", err)
+		return nil, nil, fmt.Errorf("client_ca_file: %w", err)
 	}
 	if clientCAs != nil {
 		// Each call verifies it. A failed handshake would look like an outage, and
 		// would leave no audit line.
 		settings.ClientAuth = tls.RequestClientCert
 	}
-	return tlsCredentials{credentials.NewTLS(settings), clientCAs}, nil
+	return settings, clientCAs, nil
 }
 
 // tlsCredentials keep a client's certificate for its calls.
@@ -76,21 +82,21 @@ func (tlsPeer) AuthType() string { return "tls" }
 
 // caller names who makes one call. Whatever is presented must be good, and a
 // token says more than a certificate, which may be that of a proxy.
-func (p tlsPeer) caller(ctx context.Context, authorization []string, tokens *authn.Tokens) (string, error) {
+func (p tlsPeer) caller(ctx context.Context, authorization []string, tokens *authn.Tokens) (authn.Caller, error) {
 	if p.certificate != nil {
 		if caller, err := p.certificate.Caller(p.clientCAs.Get()); err != nil || len(authorization) == 0 {
-			return caller, err
+			return authn.Caller{Name: caller}, err
 		}
 	}
 	switch {
 	case len(authorization) == 0 && p.clientCAs == nil:
-		return "", fault.Unauthenticated.Errorf("the call has no bearer token, and this listener takes no client certificates; send a token")
+		return authn.Caller{}, fault.Unauthenticated.Errorf("the call has no bearer token, and this listener takes no client certificates; send a token")
 	case len(authorization) == 0:
-		return "", fault.Unauthenticated.Errorf("the call has no client certificate and no bearer token; present one")
+		return authn.Caller{}, fault.Unauthenticated.Errorf("the call has no client certificate and no bearer token; present one")
 	}
 	scheme, token, _ := strings.Cut(authorization[0], " ")
 	if len(authorization) > 1 || !strings.EqualFold(scheme, "Bearer") {
-		return "", fault.Unauthenticated.Errorf(`the metadata authorization needs exactly one value: "Bearer", a space and the token`)
+		return authn.Caller{}, fault.Unauthenticated.Errorf(`the metadata authorization needs exactly one value: "Bearer", a space and the token`)
 	}
 	return tokens.Caller(ctx, strings.TrimSpace(token))
 }

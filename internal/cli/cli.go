@@ -8,6 +8,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -39,9 +40,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root := rootCommand(con, args[0])
 	root.SetArgs(args[1:])
 	cmd, err := root.ExecuteContextC(ctx)
-	switch {
+	switch status, said := errors.AsType[exitStatus](err); {
 	case err == nil:
 		return exitDone
+	case said:
+		return int(status)
 	case isFailure(err):
 		con.complain(err)
 		return exitFailed
@@ -64,6 +67,7 @@ func rootCommand(con console, argv0 string) *cobra.Command {
 		serveCommand(con, argv0), statusCommand(con), doctorCommand(con), keysCommand(con), purgeCommand(con),
 		generateCommand(con), wrapCommand(con), unwrapCommand(con), rewrapCommand(con),
 		encryptCommand(con), decryptCommand(con), benchCommand(con),
+		policyCommand(con), resourceGroupsCommand(con), selectorsCommand(con), workCommand(con),
 		keyringCommand(con), configCommand(con), copyCommand(), completionCommand(con),
 	)
 	addHelpCommand(root)

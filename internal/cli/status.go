@@ -55,6 +55,14 @@ func statusJSON(address string, s *pb.StatusResponse) any {
 		}
 		providers = append(providers, provider)
 	}
+	sources := []object{}
+	for _, source := range s.GetSources() {
+		described := object{"setting": source.GetSetting(), "error": source.GetError()}
+		if source.GetLastGoodTime() != nil {
+			described["last_good_time"] = source.GetLastGoodTime().AsTime()
+		}
+		sources = append(sources, described)
+	}
 	cache, streams := s.GetCache(), s.GetStreams()
 	return object{
 		"address":        address,
@@ -64,6 +72,7 @@ func statusJSON(address string, s *pb.StatusResponse) any {
 		"hardware_aes":   s.GetHardwareAes(),
 		"config_error":   s.GetConfigError(),
 		"providers":      providers,
+		"sources":        sources,
 		"cache": object{
 			"entries":     cache.GetEntries(),
 			"max_entries": cache.GetMaxEntries(),
@@ -100,6 +109,15 @@ func statusText(address string, s *pb.StatusResponse) string {
 		row("provider", "%s (%s): %s, %d calls", p.GetName(), p.GetType(), p.GetState(), p.GetCalls())
 		if p.GetLastError() != "" {
 			row("", "last error at %s: %s", p.GetLastErrorTime().AsTime().Format(time.RFC3339), p.GetLastError())
+		}
+	}
+	for _, source := range s.GetSources() {
+		read := "not read yet"
+		if source.GetLastGoodTime() != nil {
+			read = "last read at " + source.GetLastGoodTime().AsTime().Format(time.RFC3339)
+		}
+		if row("source", "%s: %s", source.GetSetting(), read); source.GetError() != "" {
+			row("", "failing: %s", source.GetError())
 		}
 	}
 	if s.GetConfigError() != "" {

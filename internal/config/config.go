@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/internal/container"
-	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/glob"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/limits"
@@ -42,7 +41,11 @@ type Config struct {
 	// Audit is nil for no audit log.
 	Audit *Audit `yaml:"audit"`
 	// Policy is nil to let in whoever can reach a listener.
-	Policy *policy.Policy `yaml:"policy"`
+	Policy *Policy `yaml:"policy"`
+	// Groups is nil if users' groups have no source.
+	Groups *Groups `yaml:"groups"`
+	// ResourceGroups is nil to admit every request at once.
+	ResourceGroups *ResourceGroups `yaml:"resource_groups"`
 	// Metrics is nil for no metrics and probes, and Tracing for no traces.
 	Metrics *Metrics `yaml:"metrics"`
 	Tracing *Tracing `yaml:"tracing"`
@@ -176,6 +179,8 @@ type Route struct {
 	Wrap keys.Mode `yaml:"wrap"`
 	// Previous are tried for unwrapping only, so that a move strands nothing.
 	Previous []Previous `yaml:"previous"`
+	// Tables are those that the route's keys protect, for Ranger.
+	Tables []Table `yaml:"tables"`
 }
 
 // Check refuses an incomplete route.

@@ -19,6 +19,8 @@ type JWT struct {
 	// CAFile and TokenFile are for the daemon's requests to the issuer.
 	CAFile    Path `yaml:"ca_file"`
 	TokenFile Path `yaml:"token_file"`
+	// GroupsClaim names the claim with the caller's groups, which every token must then have.
+	GroupsClaim string `yaml:"groups_claim"`
 }
 
 // Check refuses an issuer whose tokens could not be checked safely.
@@ -48,7 +50,7 @@ func (c *Config) Issuers() map[string]authn.Options {
 	for name, j := range c.JWT {
 		issuers[name] = authn.Options{
 			Issuer: j.Issuer, Audience: j.Audience, JWKSURL: j.JWKSURL, JWKSFile: string(j.JWKSFile),
-			CAFile: string(j.CAFile), TokenFile: string(j.TokenFile),
+			CAFile: string(j.CAFile), TokenFile: string(j.TokenFile), GroupsClaim: j.GroupsClaim,
 		}
 	}
 	return issuers

@@ -29,12 +29,14 @@ type Protocol string
 const (
 	GRPCProtocol Protocol = "grpc"
 	AWSProtocol  Protocol = "aws-kms"
+	// HTTPProtocol is the admin API, as JSON.
+	HTTPProtocol Protocol = "http"
 )
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (p *Protocol) UnmarshalText(text []byte) error {
-	if *p = Protocol(text); *p != GRPCProtocol && *p != AWSProtocol {
-		return unknown("protocol", string(text), []string{string(GRPCProtocol), string(AWSProtocol)})
+	if *p = Protocol(text); *p != GRPCProtocol && *p != AWSProtocol && *p != HTTPProtocol {
+		return unknown("protocol", string(text), []string{string(GRPCProtocol), string(AWSProtocol), string(HTTPProtocol)})
 	}
 	return nil
 }
@@ -58,6 +60,9 @@ func (t *ServerTLS) Check() error {
 	return nil
 }
 
+// SpeaksGRPC reports whether keyberg's own clients can use the listener.
+func (l *Listener) SpeaksGRPC() bool { return l.Protocol == "" || l.Protocol == GRPCProtocol }
+
 // Permissions returns the mode of the listener's socket file.
 func (l *Listener) Permissions() fs.FileMode {
 	if l.Mode == 0 {
@@ -75,6 +80,8 @@ func (l *Listener) Check() error {
 		return errors.New("AWS's clients cannot call a Unix socket; give it host:port")
 	case l.Protocol == AWSProtocol && l.TLS != nil && l.TLS.ClientCAFile != "":
 		return errors.New("this protocol knows its callers by access_keys; remove client_ca_file")
+	case l.Protocol == HTTPProtocol && l.Insecure:
+		return errors.New(`this protocol serves only holders of "admin", which an anonymous caller never is; use a Unix socket, or tls`)
 	case l.Address.IsUnix() && l.Insecure:
 		return errors.New("insecure is for loopback TCP; a Unix socket knows its callers")
 	case l.Address.IsUnix() && l.TLS != nil:

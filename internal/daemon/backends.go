@@ -111,6 +111,9 @@ func newRouter(cfg *config.Config, backends map[string]*backend) *keys.Router {
 	routes := make([]keys.Route, len(cfg.Keys))
 	for i, r := range cfg.Keys {
 		routes[i] = keys.Route{Match: r.Match, Target: target(r.Provider, r.Key), Mode: r.Wrap}
+		for _, table := range r.Tables {
+			routes[i].Tables = append(routes[i].Tables, string(table))
+		}
 		for _, p := range r.Previous {
 			routes[i].Previous = append(routes[i].Previous, target(p.Provider, p.Key))
 		}

@@ -16,9 +16,11 @@ import (
 
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/config"
-	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/admission"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/gate/authn"
+	"github.com/keyberg/keyberg/internal/gate/resourcegroups/store"
+	"github.com/keyberg/keyberg/internal/gate/running"
 	"github.com/keyberg/keyberg/internal/service"
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/internal/telemetry"
@@ -38,7 +40,8 @@ type Options struct {
 
 // A Daemon has its listeners open.
 type Daemon struct {
-	opts Options
+	opts    Options
+	purpose purpose
 	// initial is the config at the start, which holds for what cannot be reloaded.
 	initial   *config.Config
 	started   time.Time
@@ -49,6 +52,10 @@ type Daemon struct {
 	server    *server.Server
 	telemetry *telemetry.Telemetry
 	metrics   *telemetry.Endpoint // may be nil
+	running   *running.List
+	// These two are nil without resource groups.
+	resourceGroups *store.Store
+	scheduler      *admission.Scheduler
 
 	// A reload replaces service and credentials. Only one goroutine at a time
 	// does that, and it alone touches the rest.
@@ -57,6 +64,7 @@ type Daemon struct {
 	config      *config.Config
 	tokens      *authn.Tokens
 	backends    map[string]*backend
+	sources     sources
 	serial      int // how many backends there have been
 	retiring    sync.WaitGroup
 	stopping    chan struct{}
@@ -65,23 +73,23 @@ type Daemon struct {
 // Check reports whether a daemon could be built from cfg. It reads the files
 // that cfg names, but changes nothing and calls no KMS.
 func Check(cfg *config.Config) error {
-	d, err := newDaemon(cfg, Options{Logger: slog.New(slog.DiscardHandler)})
+	d, err := newDaemon(cfg, Options{Logger: slog.New(slog.DiscardHandler)}, checking)
 	if err != nil {
 		return err
 	}
 	if cfg.Audit != nil && cfg.Audit.Path != config.Stdout {
 		err = audit.CheckFile(string(cfg.Audit.Path))
 	}
-	return errors.Join(err, server.Check(cfg.Listen), d.startTracing(), d.apply(cfg), d.close())
+	return errors.Join(err, server.Check(cfg.Listen), d.startTracing(), d.openResourceGroups(), d.apply(cfg), d.close())
 }
 
 // Start builds a daemon and opens its listeners. The caller must then call Serve.
 func Start(cfg *config.Config, opts Options) (*Daemon, error) {
-	d, err := newDaemon(cfg, opts)
+	d, err := newDaemon(cfg, opts, serving)
 	if err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{d.openAudit, d.startTracing, func() error { return d.apply(cfg) }, d.listen} {
+	for _, step := range []func() error{d.openAudit, d.startTracing, d.openResourceGroups, func() error { return d.apply(cfg) }, d.listen} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, d.close())
 		}
@@ -113,14 +121,16 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	return errors.Join(err, d.close())
 }
 
-func newDaemon(cfg *config.Config, opts Options) (*Daemon, error) {
+func newDaemon(cfg *config.Config, opts Options, purpose purpose) (*Daemon, error) {
 	c, err := cache.New(cacheOptions(cfg))
 	if err != nil {
 		return nil, err
 	}
 	return &Daemon{
 		opts:      opts,
+		purpose:   purpose,
 		initial:   cfg,
+		running:   running.NewList(),
 		started:   time.Now(),
 		cache:     c,
 		telemetry: telemetry.New(),
@@ -135,36 +145,38 @@ func cacheOptions(cfg *config.Config) cache.Options {
 
 // apply puts cfg in force, or changes nothing.
 func (d *Daemon) apply(cfg *config.Config) error {
-	tokens, err := authn.NewTokens(cfg.Issuers(), d.tokens, d.opts.Logger)
-	if err != nil {
-		return err
+	var backends map[string]*backend
+	opened := sources{}
+	g, err := d.newGate(cfg, opened)
+	if err == nil {
+		backends, err = d.newBackends(cfg)
 	}
-	accessKeys, err := authn.NewAccessKeys(cfg.Signers(), d.opts.Logger)
-	if err != nil {
-		return err
-	}
-	backends, err := d.newBackends(cfg)
 	if err == nil {
 		err = d.cache.Configure(cacheOptions(cfg))
 	}
 	if err != nil {
 		d.retire(backends, d.backends)
+		d.closeSources(opened, d.sources)
 		return err
 	}
 	router := newRouter(cfg, backends)
+	g.Names = router.Names
 	d.service.Store(&service.Service{
-		Gate:      &gate.Gate{Tokens: tokens, AccessKeys: accessKeys, Policy: cfg.Policy, Spellings: router.Spellings, Audit: d.audit},
-		Keys:      router,
-		Cache:     d.cache,
-		Budget:    d.budget,
-		Folders:   cfg.Folders(),
-		Providers: describe(backends),
-		Started:   d.started,
-		Telemetry: d.telemetry,
+		Gate:           g,
+		Keys:           router,
+		Cache:          d.cache,
+		Budget:         d.budget,
+		Folders:        cfg.Folders(),
+		Providers:      describe(backends),
+		Sources:        d.describeSources(opened),
+		ResourceGroups: d.resourceGroups,
+		Started:        d.started,
+		Telemetry:      d.telemetry,
 	})
 	d.credentials.Store(new(credentialsOf(d.initial.Listen, backends)))
 	d.retire(d.backends, backends)
-	d.config, d.tokens, d.backends = cfg, tokens, backends
+	d.closeSources(d.sources, opened)
+	d.config, d.tokens, d.backends, d.sources = cfg, g.Tokens, backends, opened
 	return nil
 }
 
@@ -189,8 +201,13 @@ func (d *Daemon) openAudit() (err error) {
 
 func (d *Daemon) close() (err error) {
 	d.retire(d.backends, nil)
+	d.closeSources(d.sources, nil)
 	close(d.stopping)
 	d.retiring.Wait()
+	if d.scheduler != nil {
+		d.scheduler.Close()
+		d.resourceGroups.Close()
+	}
 	d.telemetry.Close()
 	if d.metrics != nil {
 		_ = d.metrics.Close() // its error is that of a listener that is done with

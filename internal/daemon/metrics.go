@@ -80,6 +80,17 @@ func (d *Daemon) read(r telemetry.Reading) {
 			r.Flag("keyberg_provider_state", "1 for the state that the provider's last call showed.", state == now, "provider", p.Name, "state", string(state))
 		}
 	}
+	for setting, source := range svc.Sources {
+		_, err := source.Health()
+		r.Flag("keyberg_source_failing", "Whether the last attempt to read groups, policies or resource groups failed.", err != nil, "setting", setting)
+	}
+	if d.scheduler != nil {
+		for _, u := range d.scheduler.Usage() {
+			r.Gauge("keyberg_resource_group_running", "Requests that run in a resource group.", float64(u.Running), "group", u.Group)
+			r.Gauge("keyberg_resource_group_queued", "Requests that wait in a resource group.", float64(u.Queued), "group", u.Group)
+			r.Counter("keyberg_resource_group_refused_total", "Requests that a resource group had no room for.", u.Refused, "group", u.Group)
+		}
+	}
 	for _, c := range *d.credentials.Load() {
 		if expiry := c.expiry(); !expiry.IsZero() {
 			r.Gauge("keyberg_credential_expiry_timestamp_seconds", "When one of the daemon's own credentials ends.", float64(expiry.Unix()), "kind", c.kind, "setting", c.setting)

@@ -85,6 +85,7 @@ func (d *Daemon) reload(file config.File) error {
 		{"metrics", d.initial.Metrics, cfg.Metrics},
 		{"tracing", d.initial.Tracing, cfg.Tracing},
 		{"log", d.initial.Log, cfg.Log},
+		{"resource_groups", d.initial.ResourceGroups, cfg.ResourceGroups},
 		{"limits", d.initial.Limits, cfg.Limits},
 		{"drain_timeout", d.initial.DrainTimeout, cfg.DrainTimeout},
 	} {

@@ -62,7 +62,7 @@ func (e *exam) reach(ctx context.Context) *client.Client {
 func (e *exam) chooseListener() (l config.Listener, callable bool) {
 	identified := e.Client.TokenFile != "" || e.Client.TLS.CertFile != ""
 	for _, l := range e.config.Listen {
-		if l.Protocol != config.AWSProtocol && (l.Address.IsUnix() || identified == (l.TLS != nil)) {
+		if l.SpeaksGRPC() && (l.Address.IsUnix() || identified == (l.TLS != nil)) {
 			return l, true
 		}
 	}

@@ -30,6 +30,7 @@ const (
 	GateUnavailable     Reason = "GATE_UNAVAILABLE"
 	QueueFull           Reason = "QUEUE_FULL"
 	FileFailed          Reason = "FILE_FAILED"
+	NotFound            Reason = "NOT_FOUND"
 	Canceled            Reason = "CANCELED"
 	Internal            Reason = "INTERNAL"
 )

@@ -13,14 +13,16 @@ import (
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/gate/running"
 	"github.com/keyberg/keyberg/internal/glob"
+	"github.com/keyberg/keyberg/internal/keys"
 )
 
 // newGate reads rules of the form "effect user action [key]", parted by ";".
 // The caller uid:1 may act for anyone, and "pii", "alias/pii" and "files-*" are one key.
 func newGate(t *testing.T, rules string) *gate.Gate {
 	if rules == "" {
-		return &gate.Gate{}
+		return &gate.Gate{Running: running.NewList()}
 	}
 	p := &policy.Policy{Impersonation: []policy.Impersonation{{OriginalUser: "uid:1", NewUser: ".*"}}}
 	err := p.Impersonation[0].Check()
@@ -35,11 +37,11 @@ func newGate(t *testing.T, rules string) *gate.Gate {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &gate.Gate{Policy: p, Spellings: func(_ context.Context, keyID string) ([]glob.Pattern, error) {
+	return &gate.Gate{Policy: p, Running: running.NewList(), Names: func(_ context.Context, keyID string) (keys.Names, error) {
 		if strings.HasSuffix(keyID, "pii") {
-			return []glob.Pattern{glob.Literal("pii"), glob.Literal("alias/pii"), glob.Compile("files-*")}, nil
+			return keys.Names{Spellings: []glob.Pattern{glob.Literal("pii"), glob.Literal("alias/pii"), glob.Compile("files-*")}}, nil
 		}
-		return []glob.Pattern{glob.Literal(keyID)}, nil
+		return keys.Literally(keyID), nil
 	}}
 }
 
@@ -99,7 +101,7 @@ func TestAuthorize(t *testing.T) {
 			who, asks := strings.Split(c.who+" ", " "), strings.Split(c.asks+"  ", " ")
 			access := gate.Access{Action: policy.Action(asks[0]), KeyID: asks[1], NewKeyID: asks[2], Keyless: asks[1] == ""}
 			ran := false
-			err := newGate(t, c.rules).Do(t.Context(), gate.Identity{Caller: who[0], User: who[1]}, access, gate.Facts{}, func(*gate.Facts) error {
+			err := newGate(t, c.rules).Do(t.Context(), gate.Identity{Caller: who[0], User: who[1]}, access, gate.Facts{}, func(context.Context, *gate.Facts) error {
 				ran = true
 				return nil
 			})
@@ -168,7 +170,7 @@ func TestAuditLine(t *testing.T) {
 				var out bytes.Buffer
 				g := newGate(t, "allow ann * a*; allow uid:1 admin")
 				g.Audit = audit.New(&out, audit.Refuse, slog.New(slog.DiscardHandler))
-				work := func(facts *gate.Facts) error {
+				work := func(_ context.Context, facts *gate.Facts) error {
 					*facts = c.facts
 					return c.err
 				}

@@ -20,8 +20,10 @@ type Identity struct {
 	Caller string
 	// User is the end user whom the caller names, if any.
 	User string
-	// Source and RequestID are the caller's word, for the audit log alone.
-	Source, RequestID string
+	// Claimed are the caller's groups by its token. Nil means that it has no such claim.
+	Claimed []string
+	// These are the caller's word, and so never authorize. Tags are joined by commas.
+	Source, RequestID, Tags string
 	// Hops counts the daemons that the request has passed before this one.
 	Hops int
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/quota"
 )
 
 const (
@@ -94,6 +95,9 @@ func Call[T any](ctx context.Context, g *Guard, attempt func(context.Context) (T
 func (g *Guard) do(caller context.Context, attempt func(context.Context) error) error {
 	attempts, err := g.health.admit()
 	if err != nil {
+		return err
+	}
+	if err := quota.ProviderCall(caller); err != nil {
 		return err
 	}
 	defer g.calls.Add(-1)

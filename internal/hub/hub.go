@@ -115,6 +115,7 @@ func call[T any](ctx context.Context, h *Hub, origin keys.Origin, send func(cont
 	}
 	ctx = wire.AppendMetadata(ctx, wire.SourceKey, cmp.Or(origin.Source, h.Source))
 	ctx = wire.AppendMetadata(ctx, wire.RequestIDKey, origin.RequestID)
+	ctx = wire.AppendMetadata(ctx, wire.TagsKey, origin.Tags)
 	ctx = wire.AppendMetadata(ctx, wire.HopsKey, strconv.Itoa(origin.Hops+1))
 	return guard.Call(ctx, h.Guard, func(ctx context.Context) (result T, err error) {
 		err = h.Replicas.try(ctx, func(c *client.Client) (err error) {

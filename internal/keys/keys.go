@@ -15,6 +15,7 @@ import (
 
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/envelope"
+	"github.com/keyberg/keyberg/internal/quota"
 	"github.com/keyberg/keyberg/internal/secret"
 )
 
@@ -76,6 +77,8 @@ type Request struct {
 // An Origin is what a hub needs to know of who asks.
 type Origin struct {
 	Caller, User, Source, RequestID string
+	// Tags are joined by commas.
+	Tags string
 	// Hops counts the daemons that the request has passed before this one.
 	Hops int
 }
@@ -85,6 +88,7 @@ var errNotCached = errors.New("not cached")
 // Lookup is how a backend unwraps: through the cache, and with load on a miss.
 func (r Request) Lookup(ctx context.Context, c *cache.Cache, id cache.ID, load cache.Loader) (_ Key, err error) {
 	var found cache.Result
+	id.Share = quota.CacheShare(ctx)
 	if !r.cachedOnly {
 		found, err = c.Get(ctx, id, load)
 	} else if found, _ = c.TryGet(ctx, id, load); !found.Hit {

@@ -161,10 +161,10 @@ func (r *rig) backend(name, path string) (*counting, func(key string) keys.Targe
 
 func (r *rig) spellings(keyID string) string {
 	r.Helper()
-	patterns, err := r.Spellings(r.Context(), keyID)
+	all, err := r.Names(r.Context(), keyID)
 	r.must(err)
 	var names []string
-	for _, p := range patterns {
+	for _, p := range all.Spellings {
 		names = append(names, p.String())
 	}
 	slices.Sort(names)
@@ -515,7 +515,7 @@ func TestRouter(t *testing.T) {
 			key := r.generate(direct)
 			r.spellings("b")
 			r.kms.set("names", providers.ErrDenied)
-			_, err := r.Spellings(r.Context(), "a")
+			_, err := r.Names(r.Context(), "a")
 			r.fails(fault.ProviderDenied)(keys.Key{}, err)
 			want(r, "cached", r.opens(direct, key.Wrapped, key).Cached, true)
 			want(r, "another key's", r.spellings("b"), "[b]")

@@ -10,6 +10,7 @@ import (
 	"github.com/keyberg/keyberg/internal/envelope"
 	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/internal/quota"
 	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/providers"
 )
@@ -113,7 +114,9 @@ func (k *KMS) Aliases(ctx context.Context, keyID string) ([]string, error) {
 func (k *KMS) Purge() { k.branches.Clear() }
 
 func (k *KMS) wrapDirect(ctx context.Context, req Request, plaintext secret.Bytes) (wrapped providers.Wrapped, ttl time.Duration, err error) {
-	ttl, err = k.Cache.Fill(k.id(req, nil), func() ([]byte, cache.Value, error) {
+	id := k.id(req, nil)
+	id.Share = quota.CacheShare(ctx)
+	ttl, err = k.Cache.Fill(id, func() ([]byte, cache.Value, error) {
 		wrapped, err = k.askWrap(ctx, req, plaintext)
 		return wrapped.Ciphertext, cache.Value{Key: plaintext.Clone()}, err
 	})

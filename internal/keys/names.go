@@ -9,33 +9,66 @@ import (
 	"github.com/keyberg/keyberg/internal/glob"
 )
 
-// Spellings returns every name of the master keys behind keyID, present and
-// previous: that id, the backends' own names for them, and the routes that
-// rename them.
-func (r *Router) Spellings(ctx context.Context, keyID string) ([]glob.Pattern, error) {
-	spellings := []glob.Pattern{glob.Literal(keyID)}
+// Names are all that a key id stands for.
+type Names struct {
+	// Spellings are every name of the master keys behind it, present and previous:
+	// that id, the backends' own names for them, and the routes that rename them.
+	Spellings []glob.Pattern
+	// Tables are those of every route that leads to one of these keys.
+	Tables []string
+	// OwnTables says that some are those of the key id's own route.
+	OwnTables bool
+}
+
+// Literally returns what is known of a key id without asking anyone.
+func Literally(keyID string) Names { return Names{Spellings: []glob.Pattern{glob.Literal(keyID)}} }
+
+// Names may have to ask a KMS, whose answer is cached.
+func (r *Router) Names(ctx context.Context, keyID string) (Names, error) {
+	all := Literally(keyID)
 	route := r.find(keyID)
 	if route == nil {
-		return spellings, nil
+		return all, nil
 	}
+	all.Tables, all.OwnTables = slices.Clip(route.Tables), len(route.Tables) > 0
 	for _, t := range route.targets() {
 		name := cmp.Or(t.Key, keyID)
 		aliases, err := t.Backend.Aliases(ctx, name)
 		if err != nil {
-			return nil, fmt.Errorf("provider %q: %w", t.Provider, err)
+			return Names{}, fmt.Errorf("provider %q: %w", t.Provider, err)
 		}
 		names := append([]string{name}, aliases...)
 		for _, name := range names {
-			spellings = append(spellings, glob.Literal(name))
+			if name == keyID {
+				continue
+			}
+			all.Spellings = append(all.Spellings, glob.Literal(name))
+			if other := r.find(name); other != nil && other.leadsTo(t.Backend, "") {
+				all.addTables(other)
+			}
 		}
-		renames := func(other Target) bool { return other.Backend == t.Backend && slices.Contains(names, other.Key) }
-		for _, other := range r.routes {
-			if renames(other.Target) || slices.ContainsFunc(other.Previous, renames) {
-				spellings = append(spellings, other.Match)
+		for _, other := range r.renaming {
+			if slices.ContainsFunc(names, func(name string) bool { return other.leadsTo(t.Backend, name) }) {
+				all.Spellings = append(all.Spellings, other.Match)
+				all.addTables(other)
 			}
 		}
 	}
-	return spellings, nil
+	return all, nil
+}
+
+func (n *Names) addTables(route *Route) {
+	for _, table := range route.Tables {
+		if !slices.Contains(n.Tables, table) {
+			n.Tables = append(n.Tables, table)
+		}
+	}
+}
+
+// leadsTo reports whether one of the route's targets is this one.
+func (r *Route) leadsTo(backend Backend, key string) bool {
+	is := func(t Target) bool { return t.Backend == backend && t.Key == key }
+	return is(r.Target) || slices.ContainsFunc(r.Previous, is)
 }
 
 // List returns the key ids that lead to a master key, sorted. It fails rather

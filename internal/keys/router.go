@@ -19,6 +19,8 @@ type Route struct {
 	Previous []Target
 	// Mode is for requests that name none.
 	Mode Mode
+	// Tables are those that the route's keys protect, as in "sales.*".
+	Tables []string
 }
 
 // A Target is a master key at a backend.
@@ -39,10 +41,22 @@ func (t Target) restate(req Request) Request {
 func (r *Route) targets() []Target { return append([]Target{r.Target}, r.Previous...) }
 
 // A Router serves key requests by the first route that matches.
-type Router struct{ routes []Route }
+type Router struct {
+	routes []Route
+	// renaming are the routes that give a key another name than its backend's.
+	renaming []*Route
+}
 
 // NewRouter returns a router over routes.
-func NewRouter(routes []Route) *Router { return &Router{routes: routes} }
+func NewRouter(routes []Route) *Router {
+	r := &Router{routes: routes}
+	for i := range routes {
+		if slices.ContainsFunc(routes[i].targets(), func(t Target) bool { return t.Key != "" }) {
+			r.renaming = append(r.renaming, &routes[i])
+		}
+	}
+	return r
+}
 
 func (r *Router) find(keyID string) *Route {
 	for i := range r.routes {

@@ -7,7 +7,6 @@ import (
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/ags1"
 	"github.com/keyberg/keyberg/internal/gate"
-	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/guard"
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/internal/version"
@@ -19,6 +18,12 @@ type Provider struct {
 	Guard      *guard.Guard
 }
 
+// A Source is a directory, Ranger, or the store of resource groups.
+type Source interface {
+	// Health returns when it last gave a good answer, and its failure since, if any.
+	Health() (lastGood time.Time, err error)
+}
+
 // Status is the daemon's state at one moment.
 type Status struct {
 	Version     string
@@ -26,6 +31,7 @@ type Status struct {
 	HardwareAES bool
 	ConfigError string
 	Providers   []Provider
+	Sources     map[string]Source
 	Cache       cache.Stats
 	Streams     stream.Usage
 }
@@ -39,6 +45,7 @@ func (s *Service) Status(ctx context.Context, who gate.Identity) (status Status,
 			HardwareAES: ags1.HasHardware(),
 			ConfigError: s.ConfigError,
 			Providers:   s.Providers,
+			Sources:     s.Sources,
 			Cache:       s.Cache.Stats(),
 			Streams:     s.Budget.Usage(),
 		}
@@ -57,7 +64,7 @@ func (s *Service) Purge(ctx context.Context, who gate.Identity) (entries int, er
 }
 
 func (s *Service) adminCall(ctx context.Context, who gate.Identity, operation string, work func()) error {
-	return s.Gate.Do(ctx, who, gate.Access{Action: policy.Admin, Keyless: true}, gate.Facts{Operation: operation}, func(*gate.Facts) error {
+	return s.asAdmin(ctx, who, Change{Operation: operation}, func() error {
 		work()
 		return nil
 	})

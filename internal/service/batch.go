@@ -1,7 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -38,9 +40,17 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 		return err
 	}
 	if len(items) == 0 {
-		return s.Gate.Do(ctx, who, gate.Access{Action: policy.Unwrap, Keyless: true}, gate.Facts{}, func(*gate.Facts) error { return nil })
+		return s.Gate.Do(ctx, who, gate.Access{Action: policy.Unwrap, Keyless: true}, gate.Facts{}, func(context.Context, *gate.Facts) error { return nil })
 	}
-	s.authorizeBatch(ctx, who, items)
+	if pass, entered := s.enterBatch(ctx, who, items); entered {
+		defer pass.Close()
+		s.unwrapAll(pass, who, items)
+	}
+	return s.recordBatch(who, items)
+}
+
+func (s *Service) unwrapAll(pass gate.Pass, who gate.Identity, items []Item) {
+	ctx, origin := pass.Context, s.origin(who)
 
 	// Hits are cheaper than starting workers for them.
 	var misses []*Item
@@ -50,8 +60,7 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 		if item.Err != nil {
 			continue
 		}
-		item.Request = from(who, item.Request)
-		item.Request.InBatch = true
+		item.Request.Origin, item.Request.InBatch = origin, true
 		if item.Key, hit = s.Keys.Cached(ctx, item.Request, item.Wrapped); !hit {
 			misses = append(misses, item)
 		} else {
@@ -64,35 +73,46 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 	for range min(len(misses), batchWorkers) {
 		workers.Go(func() {
 			for i := next.Add(1); i <= int64(len(misses)); i = next.Add(1) {
-				s.unwrapItem(ctx, misses[i-1])
+				s.unwrapItem(pass, misses[i-1])
 			}
 		})
 	}
 	workers.Wait()
-	return s.recordBatch(who, items)
 }
 
-func (s *Service) authorizeBatch(ctx context.Context, who gate.Identity, items []Item) {
+// enterBatch authorizes each item, and admits those that pass as one request. The
+// others get their errors.
+func (s *Service) enterBatch(ctx context.Context, who gate.Identity, items []Item) (_ gate.Pass, entered bool) {
+	asker, refusal := s.Gate.Resolve(ctx, who)
 	decided := map[string]error{}
 	for i := range items {
-		item := &items[i]
-		err, ok := decided[item.Request.KeyID]
-		if !ok {
-			err = s.Gate.Authorize(ctx, who, item.access())
-			decided[item.Request.KeyID] = err
+		item, ok := &items[i], false
+		if item.Err, ok = decided[item.Request.KeyID]; !ok {
+			if item.Err = refusal; refusal == nil {
+				item.Err = asker.Authorize(ctx, item.access())
+			}
+			decided[item.Request.KeyID] = item.Err
 		}
-		item.Err = err
 	}
+	first := slices.IndexFunc(items, func(item Item) bool { return item.Err == nil })
+	if first < 0 {
+		return gate.Pass{}, false
+	}
+	pass, err := asker.Admit(ctx, items[first].access())
+	for i := range items {
+		items[i].Err = cmp.Or(items[i].Err, err)
+	}
+	return pass, err == nil
 }
 
-func (s *Service) unwrapItem(ctx context.Context, item *Item) {
+func (s *Service) unwrapItem(pass gate.Pass, item *Item) {
 	// Once the caller is gone, the rest must not all set out for the KMS.
-	err := ctx.Err()
+	err := pass.Context.Err()
 	if err == nil {
-		item.Key, err = s.Keys.Unwrap(ctx, item.Request, item.Wrapped)
+		item.Key, err = s.Keys.Unwrap(pass.Context, item.Request, item.Wrapped)
 	}
 	if err != nil {
-		item.Err = describe(item.access(), err)
+		item.Err = describe(item.access(), pass.Explain(err))
 	}
 }
 

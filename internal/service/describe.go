@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,7 +13,7 @@ import (
 
 // DryRun asks the gate about an action on a key, and does nothing.
 func (s *Service) DryRun(ctx context.Context, who gate.Identity, action policy.Action, keyID string) error {
-	return s.Gate.Do(ctx, who, gate.Access{Action: action, KeyID: keyID}, gate.Facts{Operation: "dry-run"}, func(*gate.Facts) error { return nil })
+	return s.Gate.Do(ctx, who, gate.Access{Action: action, KeyID: keyID}, gate.Facts{Operation: "dry-run"}, func(context.Context, *gate.Facts) error { return nil })
 }
 
 // Describe returns nil if a master key is there and works, to a caller who may
@@ -20,25 +21,36 @@ func (s *Service) DryRun(ctx context.Context, who gate.Identity, action policy.A
 // permission for it, so it makes an envelope key and throws that away.
 func (s *Service) Describe(ctx context.Context, who gate.Identity, keyID string) error {
 	access, facts := gate.Access{Action: policy.List, KeyID: keyID}, gate.Facts{Operation: "describe"}
-	err := s.mayUse(ctx, who, keyID)
-	if err == nil {
-		var key keys.Key
-		if key, err = s.Keys.Generate(ctx, from(who, keys.Request{KeyID: keyID, Mode: keys.Envelope}), 0); err != nil {
-			err = describe(access, err)
-		}
-		key.Plaintext.Wipe()
-		facts.Cached = key.Cached
-	}
-	if auditErr := s.Gate.Record(who, access, facts, err); auditErr != nil {
-		return auditErr
-	}
-	return err
+	var err error
+	facts.Cached, err = s.probe(ctx, who, access)
+	return cmp.Or(s.Gate.Record(who, access, facts, err), err)
 }
 
-// mayUse returns nil if who has some action on a key, or else why not.
-func (s *Service) mayUse(ctx context.Context, who gate.Identity, keyID string) (err error) {
+func (s *Service) probe(ctx context.Context, who gate.Identity, access gate.Access) (cached bool, _ error) {
+	asker, err := s.Gate.Resolve(ctx, who)
+	if err == nil {
+		err = mayUse(ctx, &asker, access.KeyID)
+	}
+	if err != nil {
+		return false, err
+	}
+	pass, err := asker.Admit(ctx, access)
+	if err != nil {
+		return false, err
+	}
+	defer pass.Close()
+	key, err := s.Keys.Generate(pass.Context, s.from(who, keys.Request{KeyID: access.KeyID, Mode: keys.Envelope}), 0)
+	if err != nil {
+		return false, describe(access, pass.Explain(err))
+	}
+	key.Plaintext.Wipe()
+	return key.Cached, nil
+}
+
+// mayUse returns nil if the asker has some action on a key, or else why not.
+func mayUse(ctx context.Context, asker *gate.Asker, keyID string) (err error) {
 	for _, action := range policy.Uses() {
-		verdict := s.Gate.Authorize(ctx, who, gate.Access{Action: action, KeyID: keyID})
+		verdict := asker.Authorize(ctx, gate.Access{Action: action, KeyID: keyID})
 		if !errors.Is(verdict, fault.Denied) {
 			return verdict
 		}

@@ -24,7 +24,7 @@ type FileRequest struct {
 func (s *Service) ConvertFile(ctx context.Context, who gate.Identity, req FileRequest) (stream.Totals, error) {
 	access := gate.Access{Action: req.Action, KeyID: req.Stream.KeyID, Keyless: req.Stream.Raw, From: req.Files.Source, To: req.Files.Destination}
 	// No file is touched for a caller who may do this under no key.
-	if err := s.Gate.Authorize(ctx, who, gate.Access{Action: req.Action, Keyless: true}); err != nil {
+	if err := s.Gate.Authorize(ctx, who, gate.Access{Action: req.Action, Keyless: true, Early: true}); err != nil {
 		return stream.Totals{}, s.streamFailed(who, access, nil, err)
 	}
 	transfer, err := s.Folders.Open(who.Caller, req.Files)
@@ -44,7 +44,7 @@ func (s *Service) ConvertFile(ctx context.Context, who gate.Identity, req FileRe
 	if req.Action == policy.Decrypt {
 		access.KeyID = job.Head.KeyID
 	}
-	return s.streamCall(ctx, who, access, job.Head.Envelope, func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
+	return s.streamCall(ctx, who, access, job.Head.Envelope, func(ctx context.Context, lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 		totals, err := job.Run(ctx, lease, key.Plaintext, key.Wrapped, req.Progress)
 		if err == nil {
 			err = transfer.Commit(ctx.Err)

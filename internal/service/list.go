@@ -28,7 +28,7 @@ type Page struct {
 // List names the master keys that who may both list and use.
 func (s *Service) List(ctx context.Context, who gate.Identity, pageSize int, token string) (page Page, err error) {
 	access := gate.Access{Action: policy.List, Keyless: true}
-	err = s.Gate.Do(ctx, who, access, gate.Facts{}, func(*gate.Facts) error {
+	err = s.Gate.Do(ctx, who, access, gate.Facts{}, func(ctx context.Context, _ *gate.Facts) error {
 		if page, err = s.list(ctx, who, pageSize, token); err != nil {
 			return describe(access, err)
 		}
@@ -47,7 +47,11 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 	if err != nil || token != "" && limits.CheckKeyID(string(after)) != nil {
 		return Page{}, fault.InvalidRequest.Errorf("page_token is not one that the daemon gave; start again without it")
 	}
-	all, err := s.Keys.List(ctx, keys.Origin(who))
+	asker, err := s.Gate.Resolve(ctx, who)
+	if err != nil {
+		return Page{}, err
+	}
+	all, err := s.Keys.List(ctx, s.origin(who))
 	if err != nil {
 		return Page{}, err
 	}
@@ -58,7 +62,7 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 		if info.KeyID <= string(after) {
 			continue
 		}
-		if shown, err := s.shows(ctx, who, info.KeyID); err != nil {
+		if shown, err := shows(ctx, &asker, info.KeyID); err != nil {
 			return Page{}, err
 		} else if !shown {
 			continue
@@ -72,11 +76,11 @@ func (s *Service) list(ctx context.Context, who gate.Identity, pageSize int, tok
 	return page, nil
 }
 
-// shows reports whether who may both list and use a key, or why it cannot tell.
-func (s *Service) shows(ctx context.Context, who gate.Identity, keyID string) (bool, error) {
-	err := s.Gate.Authorize(ctx, who, gate.Access{Action: policy.List, KeyID: keyID})
+// shows reports whether the asker may both list and use a key, or why it cannot tell.
+func shows(ctx context.Context, asker *gate.Asker, keyID string) (bool, error) {
+	err := asker.Authorize(ctx, gate.Access{Action: policy.List, KeyID: keyID})
 	if err == nil {
-		err = s.mayUse(ctx, who, keyID)
+		err = mayUse(ctx, asker, keyID)
 	}
 	if errors.Is(err, fault.GateUnavailable) {
 		return false, err

@@ -6,6 +6,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/gate/resourcegroups/store"
 	"github.com/keyberg/keyberg/internal/keys"
 	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/shared"
@@ -30,37 +32,41 @@ type Service struct {
 	Budget    *stream.Budget
 	Folders   shared.Folders
 	Providers []Provider
-	Started   time.Time
-	Telemetry *telemetry.Telemetry
+	// Sources are where the gate gets its facts, by the name of their setting.
+	Sources map[string]Source
+	// ResourceGroups is nil if there are none.
+	ResourceGroups *store.Store
+	Started        time.Time
+	Telemetry      *telemetry.Telemetry
 	// ConfigError says why the config file is not wholly in force, if it is not.
 	ConfigError string
 }
 
 // Wrap wraps a data key.
 func (s *Service) Wrap(ctx context.Context, who gate.Identity, req keys.Request, plaintext secret.Bytes) (keys.Key, error) {
-	return s.keyCall(ctx, who, gate.Access{Action: policy.Wrap, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
-		return s.Keys.Wrap(ctx, from(who, req), plaintext)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Wrap, KeyID: req.KeyID}, nil, func(ctx context.Context) (keys.Key, error) {
+		return s.Keys.Wrap(ctx, s.from(who, req), plaintext)
 	})
 }
 
 // Generate makes a data key and wraps it.
 func (s *Service) Generate(ctx context.Context, who gate.Identity, req keys.Request, length int) (keys.Key, error) {
-	return s.keyCall(ctx, who, gate.Access{Action: policy.Generate, KeyID: req.KeyID}, nil, func() (keys.Key, error) {
-		return s.Keys.Generate(ctx, from(who, req), length)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Generate, KeyID: req.KeyID}, nil, func(ctx context.Context) (keys.Key, error) {
+		return s.Keys.Generate(ctx, s.from(who, req), length)
 	})
 }
 
 // Unwrap opens a wrapped key.
 func (s *Service) Unwrap(ctx context.Context, who gate.Identity, req keys.Request, wrapped []byte) (keys.Key, error) {
-	return s.keyCall(ctx, who, gate.Access{Action: policy.Unwrap, KeyID: req.KeyID}, wrapped, func() (keys.Key, error) {
-		return s.Keys.Unwrap(ctx, from(who, req), wrapped)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Unwrap, KeyID: req.KeyID}, wrapped, func(ctx context.Context) (keys.Key, error) {
+		return s.Keys.Unwrap(ctx, s.from(who, req), wrapped)
 	})
 }
 
 // Rewrap wraps a wrapped key anew, under newKeyID if that is set.
 func (s *Service) Rewrap(ctx context.Context, who gate.Identity, req keys.Request, wrapped []byte, newKeyID string) (keys.Key, error) {
-	return s.keyCall(ctx, who, gate.Access{Action: policy.Rewrap, KeyID: req.KeyID, NewKeyID: newKeyID}, wrapped, func() (keys.Key, error) {
-		return s.Keys.Rewrap(ctx, from(who, req), wrapped, newKeyID)
+	return s.keyCall(ctx, who, gate.Access{Action: policy.Rewrap, KeyID: req.KeyID, NewKeyID: newKeyID}, wrapped, func(ctx context.Context) (keys.Key, error) {
+		return s.Keys.Rewrap(ctx, s.from(who, req), wrapped, newKeyID)
 	})
 }
 
@@ -70,22 +76,33 @@ func (s *Service) Refuse(who gate.Identity, action policy.Action, why error) {
 	_ = s.Gate.Record(who, gate.Access{Action: action}, gate.Facts{}, why)
 }
 
+// A keyWork gets one data key.
+type keyWork func(context.Context) (keys.Key, error)
+
 // keyCall passes a request about one data key through the gate. Wrapped is the
 // key that the request brought, if any.
-func (s *Service) keyCall(ctx context.Context, who gate.Identity, access gate.Access, wrapped []byte, work func() (keys.Key, error)) (key keys.Key, err error) {
-	err = s.Gate.Do(ctx, who, access, gate.Facts{Wrapped: wrapped}, func(facts *gate.Facts) error {
-		if key, err = work(); err != nil {
-			return describe(access, err)
-		}
-		facts.Cached = key.Cached
-		if access.Action == policy.Rewrap {
-			facts.NewWrapped = key.Wrapped
-		} else {
-			facts.Wrapped = key.Wrapped
-		}
-		return nil
-	})
+func (s *Service) keyCall(ctx context.Context, who gate.Identity, access gate.Access, wrapped []byte, work keyWork) (keys.Key, error) {
+	pass, err := s.Gate.Enter(ctx, who, access)
 	if err != nil {
+		return keys.Key{}, cmp.Or(s.Gate.Record(who, access, gate.Facts{Wrapped: wrapped}, err), err)
+	}
+	defer pass.Close()
+	return s.getKey(pass, who, access, wrapped, work)
+}
+
+// getKey runs work for a request that has entered the gate, and audits it.
+func (s *Service) getKey(pass gate.Pass, who gate.Identity, access gate.Access, wrapped []byte, work keyWork) (keys.Key, error) {
+	facts := gate.Facts{Wrapped: wrapped}
+	key, err := work(pass.Context)
+	switch {
+	case err != nil:
+		err = describe(access, pass.Explain(err))
+	case access.Action == policy.Rewrap:
+		facts.Cached, facts.NewWrapped = key.Cached, key.Wrapped
+	default:
+		facts.Cached, facts.Wrapped = key.Cached, key.Wrapped
+	}
+	if err = cmp.Or(s.Gate.Record(who, access, facts, err), err); err != nil {
 		key.Plaintext.Wipe()
 		return keys.Key{}, err
 	}
@@ -96,9 +113,13 @@ func (s *Service) keyCall(ctx context.Context, who gate.Identity, access gate.Ac
 }
 
 // from says in req who asks, for a hub.
-func from(who gate.Identity, req keys.Request) keys.Request {
-	req.Origin = keys.Origin(who)
+func (s *Service) from(who gate.Identity, req keys.Request) keys.Request {
+	req.Origin = s.origin(who)
 	return req
+}
+
+func (s *Service) origin(who gate.Identity) keys.Origin {
+	return keys.Origin{Caller: who.Caller, User: s.Gate.UserOf(who), Source: who.Source, RequestID: who.RequestID, Tags: who.Tags, Hops: who.Hops}
 }
 
 // describe adds to err what was being done.

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/keyberg/keyberg/internal/gate"
@@ -18,7 +19,7 @@ func (s *Service) Encrypt(ctx context.Context, who gate.Identity, req stream.Req
 		return stream.Totals{}, s.streamFailed(who, access, nil, err)
 	}
 	return s.streamCall(ctx, who, access, nil,
-		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
+		func(ctx context.Context, lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 			return job.Run(ctx, lease, key.Plaintext, key.Wrapped)
 		})
 }
@@ -29,7 +30,7 @@ func (s *Service) OpenDecrypt(ctx context.Context, who gate.Identity, req stream
 	access := gate.Access{Action: policy.Decrypt, KeyID: req.KeyID, Keyless: req.Raw}
 	// The key is not known before the head is read, but a caller who may decrypt
 	// under none is not worth waiting for.
-	if err := s.Gate.Authorize(ctx, who, gate.Access{Action: policy.Decrypt, Keyless: true}); err != nil {
+	if err := s.Gate.Authorize(ctx, who, gate.Access{Action: policy.Decrypt, Keyless: true, Early: true}); err != nil {
 		return nil, s.streamFailed(who, access, nil, err)
 	}
 	job, err := stream.NewDecryption(req, conn)
@@ -43,7 +44,7 @@ func (s *Service) OpenDecrypt(ctx context.Context, who gate.Identity, req stream
 func (s *Service) Decrypt(ctx context.Context, who gate.Identity, job *stream.Decryption) (stream.Totals, error) {
 	access := gate.Access{Action: policy.Decrypt, KeyID: job.Head.KeyID, Keyless: job.Raw()}
 	return s.streamCall(ctx, who, access, job.Head.Envelope,
-		func(lease *stream.Lease, key keys.Key) (stream.Totals, error) {
+		func(ctx context.Context, lease *stream.Lease, key keys.Key) (stream.Totals, error) {
 			return job.Run(ctx, lease, key.Plaintext)
 		})
 }
@@ -51,33 +52,38 @@ func (s *Service) Decrypt(ctx context.Context, who gate.Identity, job *stream.De
 // streamCall authorizes and admits a stream, gets its key unless it is raw, and
 // audits all that before run sends a byte.
 func (s *Service) streamCall(ctx context.Context, who gate.Identity, access gate.Access, wrapped []byte,
-	run func(*stream.Lease, keys.Key) (stream.Totals, error),
+	run func(context.Context, *stream.Lease, keys.Key) (stream.Totals, error),
 ) (stream.Totals, error) {
+	pass, err := s.Gate.Enter(ctx, who, access)
+	if err != nil {
+		return stream.Totals{}, cmp.Or(s.Gate.Record(who, access, gate.Facts{Wrapped: wrapped}, err), err)
+	}
+	defer pass.Close()
 	var lease *stream.Lease
-	key, err := s.keyCall(ctx, who, access, wrapped, func() (_ keys.Key, err error) {
+	key, err := s.getKey(pass, who, access, wrapped, func(ctx context.Context) (_ keys.Key, err error) {
 		if lease, err = s.Budget.Admit(ctx); err != nil || access.Keyless {
 			return keys.Key{}, err
 		}
 		if access.Action == policy.Decrypt {
-			return s.Keys.Unwrap(ctx, from(who, keys.Request{KeyID: access.KeyID}), wrapped)
+			return s.Keys.Unwrap(ctx, s.from(who, keys.Request{KeyID: access.KeyID}), wrapped)
 		}
-		return s.Keys.Generate(ctx, from(who, keys.Request{KeyID: access.KeyID, Mode: keys.Envelope}), sealed.DataKeySize)
+		return s.Keys.Generate(ctx, s.from(who, keys.Request{KeyID: access.KeyID, Mode: keys.Envelope}), sealed.DataKeySize)
 	})
 	if lease != nil {
-		defer lease.Close(ctx)
+		defer lease.Close(pass.Context)
 	}
 	if err != nil {
 		return stream.Totals{}, err
 	}
 	defer key.Plaintext.Wipe()
 
-	lease.Meter = func(_ context.Context, bytes int) error {
+	lease.Meter = func(ctx context.Context, bytes int) error {
 		s.Telemetry.Carried(string(access.Action), bytes)
-		return nil
+		return pass.Carry(ctx, bytes)
 	}
-	totals, err := run(lease, key)
+	totals, err := run(pass.Context, lease, key)
 	if err != nil {
-		return stream.Totals{}, s.streamFailed(who, access, key.Wrapped, err)
+		return stream.Totals{}, s.streamFailed(who, access, key.Wrapped, pass.Explain(err))
 	}
 	return totals, nil
 }

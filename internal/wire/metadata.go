@@ -13,10 +13,12 @@ const (
 	MetadataPrefix = "keyberg-"
 	// UserKey names the end user for whom the caller acts.
 	UserKey = MetadataPrefix + "user"
-	// SourceKey names the pod or job, for the audit log alone.
+	// SourceKey names the pod or job, for the audit log and for selectors.
 	SourceKey = MetadataPrefix + "source"
 	// RequestIDKey ties together the audit lines of one request.
 	RequestIDKey = MetadataPrefix + "request-id"
+	// TagsKey holds tags for the selectors of resource groups, joined by commas.
+	TagsKey = MetadataPrefix + "tags"
 	// HopsKey counts the daemons that have passed the request on.
 	HopsKey = MetadataPrefix + "hops"
 

@@ -17,10 +17,12 @@ type Line struct {
 	Source    string    `json:"source,omitempty"`
 	Action    string    `json:"action"`
 	Operation string    `json:"operation,omitempty"`
-	KeyID     string    `json:"key_id,omitempty"`
-	NewKeyID  string    `json:"new_key_id,omitempty"`
-	From      string    `json:"from,omitempty"`
-	To        string    `json:"to,omitempty"`
+	// Detail is what an administrator asked to change.
+	Detail   string `json:"detail,omitempty"`
+	KeyID    string `json:"key_id,omitempty"`
+	NewKeyID string `json:"new_key_id,omitempty"`
+	From     string `json:"from,omitempty"`
+	To       string `json:"to,omitempty"`
 	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
 	Fingerprint    string   `json:"fingerprint,omitempty"`
 	NewFingerprint string   `json:"new_fingerprint,omitempty"`
@@ -51,6 +53,7 @@ func (l *Line) appendTo(b []byte) []byte {
 	b = appendOptional(b, `,"source":`, l.Source)
 	b = appendText(append(b, `,"action":`...), l.Action)
 	b = appendOptional(b, `,"operation":`, l.Operation)
+	b = appendOptional(b, `,"detail":`, l.Detail)
 	b = appendOptional(b, `,"key_id":`, l.KeyID)
 	b = appendOptional(b, `,"new_key_id":`, l.NewKeyID)
 	b = appendOptional(b, `,"from":`, l.From)

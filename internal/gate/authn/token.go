@@ -3,6 +3,7 @@ package authn
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,6 +39,8 @@ type Options struct {
 	JWKSFile, JWKSURL string
 	// CAFile and TokenFile are for the requests to the issuer.
 	CAFile, TokenFile string
+	// GroupsClaim, if set, names the claim that has the caller's groups.
+	GroupsClaim string
 }
 
 // Tokens checks bearer tokens. It is safe for concurrent use.
@@ -52,9 +55,16 @@ type issuer struct {
 	keys keySource
 }
 
+// A Caller is whom a token names.
+type Caller struct {
+	Name string
+	// Groups is nil unless the issuer has a GroupsClaim. It must not be changed.
+	Groups []string
+}
+
 // A verifiedToken holds until its time, or until its issuer's keys change.
 type verifiedToken struct {
-	caller string
+	Caller
 	issuer *issuer
 	keys   *keySet
 	until  time.Time
@@ -93,34 +103,34 @@ func (t *Tokens) keysOf(opts Options) keySource {
 }
 
 // Caller returns whom a token names. A nil Tokens accepts none.
-func (t *Tokens) Caller(ctx context.Context, token string) (string, error) {
+func (t *Tokens) Caller(ctx context.Context, token string) (Caller, error) {
 	if t == nil || len(t.issuers) == 0 {
-		return "", fault.Unauthenticated.Errorf("this daemon takes no bearer tokens; leave it out, or add its issuer under jwt in the daemon's config")
+		return Caller{}, fault.Unauthenticated.Errorf("this daemon takes no bearer tokens; leave it out, or add its issuer under jwt in the daemon's config")
 	}
 	hash := sha256.Sum256([]byte(token))
 	if v, ok := t.verified.Get(hash); ok && time.Now().Before(v.until) && v.keys == v.issuer.keys.current() {
-		return v.caller, nil
+		return v.Caller, nil
 	}
 	// What is read unverified only chooses the issuer that will verify it.
 	var claimed jwt.Claims
 	parsed, err := jwt.ParseSigned(token, algorithms)
 	if err != nil || parsed.UnsafeClaimsWithoutVerification(&claimed) != nil {
-		return "", fault.Unauthenticated.Errorf("the bearer token is no JWT signed with RSA, ECDSA or Ed25519")
+		return Caller{}, fault.Unauthenticated.Errorf("the bearer token is no JWT signed with RSA, ECDSA or Ed25519")
 	}
 	i, err := t.issuerFor(claimed)
 	if err != nil {
-		return "", err
+		return Caller{}, err
 	}
 	keys, err := i.keysFor(ctx, token, parsed.Headers[0].KeyID)
 	if err != nil {
-		return "", err
+		return Caller{}, err
 	}
 	v, err := i.verify(ctx, token, keys)
 	if err != nil {
-		return "", err
+		return Caller{}, err
 	}
 	t.verified.Add(hash, v)
-	return v.caller, nil
+	return v.Caller, nil
 }
 
 func (t *Tokens) issuerFor(claimed jwt.Claims) (*issuer, error) {
@@ -178,5 +188,25 @@ func (i *issuer) verify(ctx context.Context, token string, keys *keySet) (verifi
 	if claims.Expiry.Before(until) {
 		until = claims.Expiry
 	}
-	return verifiedToken{caller: "jwt:" + i.name + ":" + claims.Subject, issuer: i, keys: keys, until: until}, nil
+	groups, err := groupsIn(claims, i.opts.GroupsClaim)
+	return verifiedToken{Caller: Caller{"jwt:" + i.name + ":" + claims.Subject, groups}, issuer: i, keys: keys, until: until}, err
+}
+
+// groupsIn refuses a token without the claim. Else its holder could shed a deny by
+// asking the issuer for fewer scopes, or by having more groups than fit a token.
+func groupsIn(token *oidc.IDToken, claim string) ([]string, error) {
+	if claim == "" {
+		return nil, nil
+	}
+	var claims map[string]json.RawMessage
+	var groups []string
+	if token.Claims(&claims) == nil {
+		var one string
+		if json.Unmarshal(claims[claim], &groups) == nil && groups != nil {
+			return groups, nil
+		} else if json.Unmarshal(claims[claim], &one) == nil && one != "" {
+			return []string{one}, nil
+		}
+	}
+	return nil, fault.Unauthenticated.Errorf("the bearer token has no list of groups in the claim %q; get one that has, even if the list is empty", claim)
 }

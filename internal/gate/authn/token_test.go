@@ -47,7 +47,8 @@ func newTokens(t testing.TB, opts Options, logger *slog.Logger) *Tokens {
 // want checks a token's outcome, which reads as its caller, or its reason and message.
 func want(t *testing.T, tokens *Tokens, token, outcome string) {
 	t.Helper()
-	got, err := tokens.Caller(t.Context(), token)
+	caller, err := tokens.Caller(t.Context(), token)
+	got := strings.Join(append([]string{caller.Name}, caller.Groups...), " ")
 	if err != nil {
 		got = fmt.Sprintf("%s: %v", fault.ReasonOf(err), err)
 	}
@@ -261,7 +262,7 @@ func FuzzToken(f *testing.F) {
 	f.Add(idp.Token("ann"))
 	f.Add("..")
 	f.Fuzz(func(t *testing.T, token string) {
-		if caller, err := tokens.Caller(t.Context(), token); caller != "jwt:idp:ann" && !errors.Is(err, fault.Unauthenticated) {
+		if caller, err := tokens.Caller(t.Context(), token); caller.Name != "jwt:idp:ann" && !errors.Is(err, fault.Unauthenticated) {
 			t.Errorf("got %q, %v", caller, err)
 		}
 	})

@@ -1,29 +1,37 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 )
 
-// An Impersonation rule says for whom a caller may act, in Trino's terms. Both
+// An Impersonation rule says for whom a caller may act, in Trino's terms. The
 // patterns are regular expressions for the whole name.
 type Impersonation struct {
-	// OriginalUser matches the caller. Empty means any.
-	OriginalUser string `yaml:"original_user"`
+	// OriginalUser matches the caller, or the user that it is mapped to. Empty means any.
+	OriginalUser string `yaml:"original_user" json:"original_user"`
+	// OriginalRole, if set, must match one of the caller's groups.
+	OriginalRole string `yaml:"original_role" json:"original_role"`
 	// NewUser matches the user. $1, $2 and so on stand for the text that
 	// OriginalUser captured.
-	NewUser string `yaml:"new_user"`
+	NewUser string `yaml:"new_user" json:"new_user"`
 	// Allow is true if left out.
-	Allow *bool `yaml:"allow"`
+	Allow *bool `yaml:"allow" json:"allow"`
 
-	original *regexp.Regexp
-	fixed    *regexp.Regexp // NewUser, if it takes no captures
+	original, role *regexp.Regexp
+	fixed          *regexp.Regexp // NewUser, if it takes no captures
 }
 
-var capture = regexp.MustCompile(`\$\d+`)
+var (
+	capture      = regexp.MustCompile(`\$\d+`)
+	errNoCapture = errors.New("has no group")
+)
 
 // Check compiles the rule. It must be called before the rule is used.
 func (r *Impersonation) Check() (err error) {
@@ -32,6 +40,9 @@ func (r *Impersonation) Check() (err error) {
 	}
 	if r.original, err = compileWhole(cmp.Or(r.OriginalUser, ".*")); err != nil {
 		return fmt.Errorf("original_user: %w", err)
+	}
+	if r.role, err = compileWhole(r.OriginalRole); err != nil {
+		return fmt.Errorf("original_role: %w", err)
 	}
 	newUser, err := r.newUser(make([]string, r.original.NumSubexp()+1))
 	if err != nil {
@@ -47,20 +58,25 @@ func (r *Impersonation) newUser(captures []string) (*regexp.Regexp, error) {
 	if r.fixed != nil {
 		return r.fixed, nil
 	}
-	var missing error
-	pattern := capture.ReplaceAllStringFunc(r.NewUser, func(ref string) string {
-		n, err := strconv.Atoi(ref[1:])
-		if err != nil || n >= len(captures) {
-			missing = fmt.Errorf("original_user has no group for %s", ref)
-			return ""
-		}
-		// Quoted, or a caller's name could widen the rule.
-		return "(?:" + regexp.QuoteMeta(captures[n]) + ")"
-	})
-	if missing != nil {
-		return nil, missing
+	// Quoted, or a caller's name could widen the rule.
+	pattern, err := substitute(r.NewUser, captures, func(text string) string { return "(?:" + regexp.QuoteMeta(text) + ")" })
+	if err != nil {
+		return nil, fmt.Errorf("original_user %w", err)
 	}
 	return compileWhole(pattern)
+}
+
+// substitute puts captures, in the given form, in place of $1, $2 and so on.
+func substitute(template string, captures []string, form func(string) string) (_ string, missing error) {
+	text := capture.ReplaceAllStringFunc(template, func(ref string) string {
+		n, err := strconv.Atoi(ref[1:])
+		if err != nil || n >= len(captures) {
+			missing = fmt.Errorf("%w for %s", errNoCapture, ref)
+			return ""
+		}
+		return form(captures[n])
+	})
+	return text, missing
 }
 
 func compileWhole(pattern string) (*regexp.Regexp, error) {
@@ -71,21 +87,56 @@ func compileWhole(pattern string) (*regexp.Regexp, error) {
 	return regexp.Compile(`\A(?:` + pattern + `)\z`)
 }
 
+// ParseImpersonation reads that section of Trino's access-control file. As in
+// Trino, a rule that lacks a capture loads, and refuses whoever reaches it.
+func ParseImpersonation(data []byte) ([]Impersonation, error) {
+	var file struct {
+		Impersonation []json.RawMessage `json:"impersonation"`
+	}
+	if err := json.Unmarshal(data, &file); err != nil {
+		return nil, fmt.Errorf("it is not Trino's access-control JSON: %w", err)
+	}
+	rules := make([]Impersonation, len(file.Impersonation))
+	for i, text := range file.Impersonation {
+		var rule struct {
+			Impersonation
+			OldOriginal *string `json:"originalUser"`
+			OldNew      *string `json:"newUser"`
+		}
+		rule.OldOriginal, rule.OldNew, rule.OriginalUser = &rule.OriginalUser, &rule.NewUser, ".*"
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.DisallowUnknownFields()
+		err := decoder.Decode(&rule)
+		if err == nil && rule.OriginalUser == "" {
+			err = errors.New("original_user is empty; leave it out to mean anyone")
+		}
+		if err = cmp.Or(err, rule.Check()); err != nil && !errors.Is(err, errNoCapture) {
+			return nil, fmt.Errorf("impersonation[%d]: %w", i, err)
+		}
+		rules[i] = rule.Impersonation
+	}
+	return rules, nil
+}
+
 // MayImpersonate reports whether caller may act for user. The first rule that
 // matches both decides, and without one the answer is no.
-func (p *Policy) MayImpersonate(caller, user string) bool {
-	for i := range p.Impersonation {
-		r := &p.Impersonation[i]
-		captures := r.original.FindStringSubmatch(caller)
-		if captures == nil {
+func (p *Policy) MayImpersonate(caller Party, user string) bool {
+	rules := p.Impersonation
+	if more := p.MoreImpersonation.Get(); more != nil {
+		rules = slices.Concat(rules, *more)
+	}
+	for i := range rules {
+		r := &rules[i]
+		allows := r.Allow == nil || *r.Allow
+		if r.OriginalRole != "" && !slices.ContainsFunc(caller.Groups, r.role.MatchString) && (allows || !caller.GroupsUnknown) {
 			continue
 		}
-		newUser, err := r.newUser(captures)
-		if err != nil {
-			return false
-		}
-		if newUser.MatchString(user) {
-			return r.Allow == nil || *r.Allow
+		for _, name := range []string{caller.User, caller.Caller} {
+			if captures := r.original.FindStringSubmatch(name); captures != nil && name != "" {
+				if newUser, err := r.newUser(captures); err != nil || newUser.MatchString(user) {
+					return err == nil && allows
+				}
+			}
 		}
 	}
 	return false

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keyberg/keyberg/internal/credfile"
 	"github.com/keyberg/keyberg/internal/glob"
 )
 
@@ -64,7 +65,8 @@ func (e *Effect) UnmarshalText(text []byte) error {
 // A Rule allows or denies actions on keys.
 type Rule struct {
 	// Users match callers and users alike.
-	Users []glob.Pattern `yaml:"users"`
+	Users  []glob.Pattern `yaml:"users"`
+	Groups []glob.Pattern `yaml:"groups"`
 	// Keys may be left out of a rule about [Admin] alone.
 	Keys    []glob.Pattern `yaml:"keys"`
 	Actions []Action       `yaml:"actions"`
@@ -79,39 +81,35 @@ func (r *Rule) Check() error {
 		}
 	}
 	switch {
-	case len(r.Users) == 0:
-		return errors.New(`the rule names no users; write users: ["*"] for everyone`)
+	case len(r.Users) == 0 && len(r.Groups) == 0:
+		return errors.New(`the rule names no users or groups; write users: ["*"] for everyone`)
 	case len(r.Actions) == 0:
 		return errors.New(`the rule names no actions; write actions: ["*"] for all`)
 	case len(r.Keys) == 0 && !slices.Equal(r.Actions, []Action{Admin}):
 		return errors.New(`the rule names no keys; write keys: ["*"] for all`)
-	case slices.Contains(r.Actions, Admin) && !r.coversAllKeys():
+	case slices.Contains(r.Actions, Admin) && !r.CoversAllKeys():
 		return errors.New(`"admin" holds for the whole daemon, not for some keys; give it a rule of its own without keys`)
 	}
 	return nil
 }
 
-func (r *Rule) coversAllKeys() bool {
+// CoversAllKeys reports whether the rule is about every key.
+func (r *Rule) CoversAllKeys() bool {
 	return len(r.Keys) == 0 || slices.ContainsFunc(r.Keys, glob.Pattern.MatchesAll)
 }
 
 func (r *Rule) covers(action Action) bool {
 	return slices.Contains(r.Actions, action) ||
-		slices.Contains(r.Actions, everything) && (action != Admin || r.coversAllKeys())
+		slices.Contains(r.Actions, everything) && (action != Admin || r.CoversAllKeys())
 }
 
-// A Policy is safe for concurrent use, and does not change.
+// A Policy is safe for concurrent use.
 type Policy struct {
-	Rules         []Rule          `yaml:"rules"`
-	Impersonation []Impersonation `yaml:"impersonation"`
-}
-
-// Check refuses a policy that would deny everything.
-func (p *Policy) Check() error {
-	if len(p.Rules) == 0 {
-		return errors.New("it has no rules, and so would deny everything; add some, or remove the section")
-	}
-	return nil
+	Rules         []Rule
+	UserMapping   []UserMapping
+	Impersonation []Impersonation
+	// MoreImpersonation are a file's rules, which are tried last. It may be nil.
+	MoreImpersonation *credfile.Source[[]Impersonation]
 }
 
 // Anonymous is the caller on a listener that cannot tell who calls.
@@ -123,45 +121,67 @@ func SpellsCaller(name string) bool {
 	return name == Anonymous || hasKind && (kind == "uid" || kind == "cert" || kind == "jwt" || kind == "aws")
 }
 
+// A Party is someone whom rules can name: a caller with the user that it is mapped
+// to, if any, or a user for whom it acts.
+type Party struct {
+	Caller, User string
+	Groups       []string
+	// GroupsUnknown says that it is a user, and that no source has users' groups.
+	GroupsUnknown bool
+}
+
 // A Question asks about one action.
 type Question struct {
-	Caller string
-	// User is empty if the caller acts for itself.
-	User   string
-	Action Action
+	// Caller asks, and Actor is whom for: itself, or a user.
+	Caller, Actor Party
+	Action        Action
 	// KeyID is empty for an action that names no key.
 	KeyID string
 }
 
-// Allows reports whether some rule allows q. A caller who acts for a user has
-// that user's rights and not its own, except that a user never brings [Admin].
-func (p *Policy) Allows(q Question) bool {
-	named := func(p glob.Pattern) bool { return p.Match(q.User) }
-	if q.User == "" || q.Action == Admin {
+// Allowing returns the index of a rule that allows q, or -1. A caller who acts for
+// a user has that user's rights and not its own, except that it never gets [Admin] so.
+func (p *Policy) Allowing(q Question) int {
+	who := q.Actor
+	if q.Action == Admin {
+		who = q.Caller
+	}
+	named := func(p glob.Pattern) bool {
 		// A pattern for users, such as "u*", must not let in every uid.
-		named = func(p glob.Pattern) bool { return p.Match(q.Caller) && (p.MatchesAll() || SpellsCaller(p.String())) }
+		return who.User != "" && p.Match(who.User) || who.Caller != "" && p.Match(who.Caller) && (p.MatchesAll() || SpellsCaller(p.String()))
 	}
 	for i := range p.Rules {
 		r := &p.Rules[i]
-		if r.Effect != Deny && r.covers(q.Action) && slices.ContainsFunc(r.Users, named) && (q.KeyID == "" || matches(r.Keys, q.KeyID)) {
-			return true
+		if r.Effect != Deny && r.covers(q.Action) && (q.KeyID == "" || matches(r.Keys, q.KeyID)) && (slices.ContainsFunc(r.Users, named) || r.hasMember(who)) {
+			return i
 		}
 	}
-	return false
+	return -1
 }
 
-// Denied returns the keys on which q's action is denied to its caller or its user.
-func (p *Policy) Denied(q Question) (keys []glob.Pattern) {
+// Denying returns the indexes of the rules that deny q's action to either of its
+// parties, on whichever keys.
+func (p *Policy) Denying(q Question) (rules []int) {
 	for i := range p.Rules {
-		r := &p.Rules[i]
-		if r.Effect == Deny && r.covers(q.Action) && (matches(r.Users, q.Caller) || q.User != "" && matches(r.Users, q.User)) {
-			if r.coversAllKeys() {
-				return []glob.Pattern{glob.Compile("*")}
-			}
-			keys = append(keys, r.Keys...)
+		if r := &p.Rules[i]; r.Effect == Deny && r.covers(q.Action) && (r.mayName(q.Caller) || r.mayName(q.Actor)) {
+			rules = append(rules, i)
 		}
 	}
-	return keys
+	return rules
+}
+
+// Touches reports whether the rule is about some key among names.
+func (r *Rule) Touches(names glob.Pattern) bool {
+	return r.CoversAllKeys() || slices.ContainsFunc(r.Keys, names.Overlaps)
+}
+
+func (r *Rule) hasMember(who Party) bool {
+	return slices.ContainsFunc(who.Groups, func(group string) bool { return matches(r.Groups, group) })
+}
+
+func (r *Rule) mayName(who Party) bool {
+	return who.Caller != "" && matches(r.Users, who.Caller) || who.User != "" && matches(r.Users, who.User) ||
+		r.hasMember(who) || who.GroupsUnknown && len(r.Groups) > 0
 }
 
 func matches(patterns []glob.Pattern, name string) bool {

@@ -69,7 +69,8 @@ type StatusResponse struct {
 	Cache       *CacheStatus      `protobuf:"bytes,5,opt,name=cache,proto3" json:"cache,omitempty"`
 	Streams     *StreamStatus     `protobuf:"bytes,6,opt,name=streams,proto3" json:"streams,omitempty"`
 	// Why the config file is not, or not wholly, in force. Empty if it is.
-	ConfigError   string `protobuf:"bytes,7,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
+	ConfigError   string          `protobuf:"bytes,7,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
+	Sources       []*SourceStatus `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +154,76 @@ func (x *StatusResponse) GetConfigError() string {
 	return ""
 }
 
+func (x *StatusResponse) GetSources() []*SourceStatus {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+// A source of groups, policies or resource groups.
+type SourceStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in the config, such as "policy.ranger".
+	Setting      string                 `protobuf:"bytes,1,opt,name=setting,proto3" json:"setting,omitempty"`
+	LastGoodTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_good_time,json=lastGoodTime,proto3" json:"last_good_time,omitempty"`
+	// Why the last attempt failed. Empty if it did not.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceStatus) Reset() {
+	*x = SourceStatus{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceStatus) ProtoMessage() {}
+
+func (x *SourceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
+func (*SourceStatus) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SourceStatus) GetSetting() string {
+	if x != nil {
+		return x.Setting
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetLastGoodTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastGoodTime
+	}
+	return nil
+}
+
+func (x *SourceStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type ProviderStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -170,7 +241,7 @@ type ProviderStatus struct {
 
 func (x *ProviderStatus) Reset() {
 	*x = ProviderStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -182,7 +253,7 @@ func (x *ProviderStatus) String() string {
 func (*ProviderStatus) ProtoMessage() {}
 
 func (x *ProviderStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -195,7 +266,7 @@ func (x *ProviderStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderStatus.ProtoReflect.Descriptor instead.
 func (*ProviderStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ProviderStatus) GetName() string {
@@ -254,7 +325,7 @@ type CacheStatus struct {
 
 func (x *CacheStatus) Reset() {
 	*x = CacheStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -266,7 +337,7 @@ func (x *CacheStatus) String() string {
 func (*CacheStatus) ProtoMessage() {}
 
 func (x *CacheStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -279,7 +350,7 @@ func (x *CacheStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheStatus.ProtoReflect.Descriptor instead.
 func (*CacheStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CacheStatus) GetEntries() int64 {
@@ -329,7 +400,7 @@ type StreamStatus struct {
 
 func (x *StreamStatus) Reset() {
 	*x = StreamStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +412,7 @@ func (x *StreamStatus) String() string {
 func (*StreamStatus) ProtoMessage() {}
 
 func (x *StreamStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +425,7 @@ func (x *StreamStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStatus.ProtoReflect.Descriptor instead.
 func (*StreamStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StreamStatus) GetRunning() int64 {
@@ -386,7 +457,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +469,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +482,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 type PurgeResponse struct {
@@ -424,7 +495,7 @@ type PurgeResponse struct {
 
 func (x *PurgeResponse) Reset() {
 	*x = PurgeResponse{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -436,7 +507,7 @@ func (x *PurgeResponse) String() string {
 func (*PurgeResponse) ProtoMessage() {}
 
 func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -449,7 +520,7 @@ func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeResponse.ProtoReflect.Descriptor instead.
 func (*PurgeResponse) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PurgeResponse) GetEntries() int64 {
@@ -464,8 +535,8 @@ var File_keyberg_v1_admin_proto protoreflect.FileDescriptor
 const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16keyberg/v1/admin.proto\x12\n" +
-	"keyberg.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x0f\n" +
-	"\rStatusRequest\"\xc0\x02\n" +
+	"keyberg.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18keyberg/v1/tenancy.proto\"\x0f\n" +
+	"\rStatusRequest\"\xf4\x02\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x121\n" +
 	"\x06uptime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12!\n" +
@@ -473,7 +544,12 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\tproviders\x18\x04 \x03(\v2\x1a.keyberg.v1.ProviderStatusR\tproviders\x12-\n" +
 	"\x05cache\x18\x05 \x01(\v2\x17.keyberg.v1.CacheStatusR\x05cache\x122\n" +
 	"\astreams\x18\x06 \x01(\v2\x18.keyberg.v1.StreamStatusR\astreams\x12!\n" +
-	"\fconfig_error\x18\a \x01(\tR\vconfigError\"\xc7\x01\n" +
+	"\fconfig_error\x18\a \x01(\tR\vconfigError\x122\n" +
+	"\asources\x18\b \x03(\v2\x18.keyberg.v1.SourceStatusR\asources\"\x80\x01\n" +
+	"\fSourceStatus\x12\x18\n" +
+	"\asetting\x18\x01 \x01(\tR\asetting\x12@\n" +
+	"\x0elast_good_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\flastGoodTime\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xc7\x01\n" +
 	"\x0eProviderStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x14\n" +
@@ -496,10 +572,23 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\rmemory_budget\x18\x03 \x01(\x03R\fmemoryBudget\"\x0e\n" +
 	"\fPurgeRequest\")\n" +
 	"\rPurgeResponse\x12\x18\n" +
-	"\aentries\x18\x01 \x01(\x03R\aentries2\x8d\x01\n" +
+	"\aentries\x18\x01 \x01(\x03R\aentries2\xce\t\n" +
 	"\fAdminService\x12?\n" +
 	"\x06Status\x12\x19.keyberg.v1.StatusRequest\x1a\x1a.keyberg.v1.StatusResponse\x12<\n" +
-	"\x05Purge\x12\x18.keyberg.v1.PurgeRequest\x1a\x19.keyberg.v1.PurgeResponseBH\n" +
+	"\x05Purge\x12\x18.keyberg.v1.PurgeRequest\x1a\x19.keyberg.v1.PurgeResponse\x12c\n" +
+	"\x12ListResourceGroups\x12%.keyberg.v1.ListResourceGroupsRequest\x1a&.keyberg.v1.ListResourceGroupsResponse\x12]\n" +
+	"\x10GetResourceGroup\x12#.keyberg.v1.GetResourceGroupRequest\x1a$.keyberg.v1.GetResourceGroupResponse\x12f\n" +
+	"\x13CreateResourceGroup\x12&.keyberg.v1.CreateResourceGroupRequest\x1a'.keyberg.v1.CreateResourceGroupResponse\x12f\n" +
+	"\x13UpdateResourceGroup\x12&.keyberg.v1.UpdateResourceGroupRequest\x1a'.keyberg.v1.UpdateResourceGroupResponse\x12f\n" +
+	"\x13DeleteResourceGroup\x12&.keyberg.v1.DeleteResourceGroupRequest\x1a'.keyberg.v1.DeleteResourceGroupResponse\x12T\n" +
+	"\rListSelectors\x12 .keyberg.v1.ListSelectorsRequest\x1a!.keyberg.v1.ListSelectorsResponse\x12N\n" +
+	"\vGetSelector\x12\x1e.keyberg.v1.GetSelectorRequest\x1a\x1f.keyberg.v1.GetSelectorResponse\x12W\n" +
+	"\x0eCreateSelector\x12!.keyberg.v1.CreateSelectorRequest\x1a\".keyberg.v1.CreateSelectorResponse\x12W\n" +
+	"\x0eUpdateSelector\x12!.keyberg.v1.UpdateSelectorRequest\x1a\".keyberg.v1.UpdateSelectorResponse\x12W\n" +
+	"\x0eDeleteSelector\x12!.keyberg.v1.DeleteSelectorRequest\x1a\".keyberg.v1.DeleteSelectorResponse\x12E\n" +
+	"\bListWork\x12\x1b.keyberg.v1.ListWorkRequest\x1a\x1c.keyberg.v1.ListWorkResponse\x12K\n" +
+	"\n" +
+	"CancelWork\x12\x1d.keyberg.v1.CancelWorkRequest\x1a\x1e.keyberg.v1.CancelWorkResponseBH\n" +
 	"\rio.keyberg.v1P\x01Z5github.com/keyberg/keyberg/proto/keyberg/v1;keybergv1b\x06proto3"
 
 var (
@@ -514,34 +603,85 @@ func file_keyberg_v1_admin_proto_rawDescGZIP() []byte {
 	return file_keyberg_v1_admin_proto_rawDescData
 }
 
-var file_keyberg_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_keyberg_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_keyberg_v1_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),         // 0: keyberg.v1.StatusRequest
-	(*StatusResponse)(nil),        // 1: keyberg.v1.StatusResponse
-	(*ProviderStatus)(nil),        // 2: keyberg.v1.ProviderStatus
-	(*CacheStatus)(nil),           // 3: keyberg.v1.CacheStatus
-	(*StreamStatus)(nil),          // 4: keyberg.v1.StreamStatus
-	(*PurgeRequest)(nil),          // 5: keyberg.v1.PurgeRequest
-	(*PurgeResponse)(nil),         // 6: keyberg.v1.PurgeResponse
-	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*StatusRequest)(nil),               // 0: keyberg.v1.StatusRequest
+	(*StatusResponse)(nil),              // 1: keyberg.v1.StatusResponse
+	(*SourceStatus)(nil),                // 2: keyberg.v1.SourceStatus
+	(*ProviderStatus)(nil),              // 3: keyberg.v1.ProviderStatus
+	(*CacheStatus)(nil),                 // 4: keyberg.v1.CacheStatus
+	(*StreamStatus)(nil),                // 5: keyberg.v1.StreamStatus
+	(*PurgeRequest)(nil),                // 6: keyberg.v1.PurgeRequest
+	(*PurgeResponse)(nil),               // 7: keyberg.v1.PurgeResponse
+	(*durationpb.Duration)(nil),         // 8: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),       // 9: google.protobuf.Timestamp
+	(*ListResourceGroupsRequest)(nil),   // 10: keyberg.v1.ListResourceGroupsRequest
+	(*GetResourceGroupRequest)(nil),     // 11: keyberg.v1.GetResourceGroupRequest
+	(*CreateResourceGroupRequest)(nil),  // 12: keyberg.v1.CreateResourceGroupRequest
+	(*UpdateResourceGroupRequest)(nil),  // 13: keyberg.v1.UpdateResourceGroupRequest
+	(*DeleteResourceGroupRequest)(nil),  // 14: keyberg.v1.DeleteResourceGroupRequest
+	(*ListSelectorsRequest)(nil),        // 15: keyberg.v1.ListSelectorsRequest
+	(*GetSelectorRequest)(nil),          // 16: keyberg.v1.GetSelectorRequest
+	(*CreateSelectorRequest)(nil),       // 17: keyberg.v1.CreateSelectorRequest
+	(*UpdateSelectorRequest)(nil),       // 18: keyberg.v1.UpdateSelectorRequest
+	(*DeleteSelectorRequest)(nil),       // 19: keyberg.v1.DeleteSelectorRequest
+	(*ListWorkRequest)(nil),             // 20: keyberg.v1.ListWorkRequest
+	(*CancelWorkRequest)(nil),           // 21: keyberg.v1.CancelWorkRequest
+	(*ListResourceGroupsResponse)(nil),  // 22: keyberg.v1.ListResourceGroupsResponse
+	(*GetResourceGroupResponse)(nil),    // 23: keyberg.v1.GetResourceGroupResponse
+	(*CreateResourceGroupResponse)(nil), // 24: keyberg.v1.CreateResourceGroupResponse
+	(*UpdateResourceGroupResponse)(nil), // 25: keyberg.v1.UpdateResourceGroupResponse
+	(*DeleteResourceGroupResponse)(nil), // 26: keyberg.v1.DeleteResourceGroupResponse
+	(*ListSelectorsResponse)(nil),       // 27: keyberg.v1.ListSelectorsResponse
+	(*GetSelectorResponse)(nil),         // 28: keyberg.v1.GetSelectorResponse
+	(*CreateSelectorResponse)(nil),      // 29: keyberg.v1.CreateSelectorResponse
+	(*UpdateSelectorResponse)(nil),      // 30: keyberg.v1.UpdateSelectorResponse
+	(*DeleteSelectorResponse)(nil),      // 31: keyberg.v1.DeleteSelectorResponse
+	(*ListWorkResponse)(nil),            // 32: keyberg.v1.ListWorkResponse
+	(*CancelWorkResponse)(nil),          // 33: keyberg.v1.CancelWorkResponse
 }
 var file_keyberg_v1_admin_proto_depIdxs = []int32{
-	7, // 0: keyberg.v1.StatusResponse.uptime:type_name -> google.protobuf.Duration
-	2, // 1: keyberg.v1.StatusResponse.providers:type_name -> keyberg.v1.ProviderStatus
-	3, // 2: keyberg.v1.StatusResponse.cache:type_name -> keyberg.v1.CacheStatus
-	4, // 3: keyberg.v1.StatusResponse.streams:type_name -> keyberg.v1.StreamStatus
-	8, // 4: keyberg.v1.ProviderStatus.last_error_time:type_name -> google.protobuf.Timestamp
-	7, // 5: keyberg.v1.CacheStatus.ttl:type_name -> google.protobuf.Duration
-	0, // 6: keyberg.v1.AdminService.Status:input_type -> keyberg.v1.StatusRequest
-	5, // 7: keyberg.v1.AdminService.Purge:input_type -> keyberg.v1.PurgeRequest
-	1, // 8: keyberg.v1.AdminService.Status:output_type -> keyberg.v1.StatusResponse
-	6, // 9: keyberg.v1.AdminService.Purge:output_type -> keyberg.v1.PurgeResponse
-	8, // [8:10] is the sub-list for method output_type
-	6, // [6:8] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8,  // 0: keyberg.v1.StatusResponse.uptime:type_name -> google.protobuf.Duration
+	3,  // 1: keyberg.v1.StatusResponse.providers:type_name -> keyberg.v1.ProviderStatus
+	4,  // 2: keyberg.v1.StatusResponse.cache:type_name -> keyberg.v1.CacheStatus
+	5,  // 3: keyberg.v1.StatusResponse.streams:type_name -> keyberg.v1.StreamStatus
+	2,  // 4: keyberg.v1.StatusResponse.sources:type_name -> keyberg.v1.SourceStatus
+	9,  // 5: keyberg.v1.SourceStatus.last_good_time:type_name -> google.protobuf.Timestamp
+	9,  // 6: keyberg.v1.ProviderStatus.last_error_time:type_name -> google.protobuf.Timestamp
+	8,  // 7: keyberg.v1.CacheStatus.ttl:type_name -> google.protobuf.Duration
+	0,  // 8: keyberg.v1.AdminService.Status:input_type -> keyberg.v1.StatusRequest
+	6,  // 9: keyberg.v1.AdminService.Purge:input_type -> keyberg.v1.PurgeRequest
+	10, // 10: keyberg.v1.AdminService.ListResourceGroups:input_type -> keyberg.v1.ListResourceGroupsRequest
+	11, // 11: keyberg.v1.AdminService.GetResourceGroup:input_type -> keyberg.v1.GetResourceGroupRequest
+	12, // 12: keyberg.v1.AdminService.CreateResourceGroup:input_type -> keyberg.v1.CreateResourceGroupRequest
+	13, // 13: keyberg.v1.AdminService.UpdateResourceGroup:input_type -> keyberg.v1.UpdateResourceGroupRequest
+	14, // 14: keyberg.v1.AdminService.DeleteResourceGroup:input_type -> keyberg.v1.DeleteResourceGroupRequest
+	15, // 15: keyberg.v1.AdminService.ListSelectors:input_type -> keyberg.v1.ListSelectorsRequest
+	16, // 16: keyberg.v1.AdminService.GetSelector:input_type -> keyberg.v1.GetSelectorRequest
+	17, // 17: keyberg.v1.AdminService.CreateSelector:input_type -> keyberg.v1.CreateSelectorRequest
+	18, // 18: keyberg.v1.AdminService.UpdateSelector:input_type -> keyberg.v1.UpdateSelectorRequest
+	19, // 19: keyberg.v1.AdminService.DeleteSelector:input_type -> keyberg.v1.DeleteSelectorRequest
+	20, // 20: keyberg.v1.AdminService.ListWork:input_type -> keyberg.v1.ListWorkRequest
+	21, // 21: keyberg.v1.AdminService.CancelWork:input_type -> keyberg.v1.CancelWorkRequest
+	1,  // 22: keyberg.v1.AdminService.Status:output_type -> keyberg.v1.StatusResponse
+	7,  // 23: keyberg.v1.AdminService.Purge:output_type -> keyberg.v1.PurgeResponse
+	22, // 24: keyberg.v1.AdminService.ListResourceGroups:output_type -> keyberg.v1.ListResourceGroupsResponse
+	23, // 25: keyberg.v1.AdminService.GetResourceGroup:output_type -> keyberg.v1.GetResourceGroupResponse
+	24, // 26: keyberg.v1.AdminService.CreateResourceGroup:output_type -> keyberg.v1.CreateResourceGroupResponse
+	25, // 27: keyberg.v1.AdminService.UpdateResourceGroup:output_type -> keyberg.v1.UpdateResourceGroupResponse
+	26, // 28: keyberg.v1.AdminService.DeleteResourceGroup:output_type -> keyberg.v1.DeleteResourceGroupResponse
+	27, // 29: keyberg.v1.AdminService.ListSelectors:output_type -> keyberg.v1.ListSelectorsResponse
+	28, // 30: keyberg.v1.AdminService.GetSelector:output_type -> keyberg.v1.GetSelectorResponse
+	29, // 31: keyberg.v1.AdminService.CreateSelector:output_type -> keyberg.v1.CreateSelectorResponse
+	30, // 32: keyberg.v1.AdminService.UpdateSelector:output_type -> keyberg.v1.UpdateSelectorResponse
+	31, // 33: keyberg.v1.AdminService.DeleteSelector:output_type -> keyberg.v1.DeleteSelectorResponse
+	32, // 34: keyberg.v1.AdminService.ListWork:output_type -> keyberg.v1.ListWorkResponse
+	33, // 35: keyberg.v1.AdminService.CancelWork:output_type -> keyberg.v1.CancelWorkResponse
+	22, // [22:36] is the sub-list for method output_type
+	8,  // [8:22] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_keyberg_v1_admin_proto_init() }
@@ -549,13 +689,14 @@ func file_keyberg_v1_admin_proto_init() {
 	if File_keyberg_v1_admin_proto != nil {
 		return
 	}
+	file_keyberg_v1_tenancy_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keyberg_v1_admin_proto_rawDesc), len(file_keyberg_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,8 +19,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_Status_FullMethodName = "/keyberg.v1.AdminService/Status"
-	AdminService_Purge_FullMethodName  = "/keyberg.v1.AdminService/Purge"
+	AdminService_Status_FullMethodName              = "/keyberg.v1.AdminService/Status"
+	AdminService_Purge_FullMethodName               = "/keyberg.v1.AdminService/Purge"
+	AdminService_ListResourceGroups_FullMethodName  = "/keyberg.v1.AdminService/ListResourceGroups"
+	AdminService_GetResourceGroup_FullMethodName    = "/keyberg.v1.AdminService/GetResourceGroup"
+	AdminService_CreateResourceGroup_FullMethodName = "/keyberg.v1.AdminService/CreateResourceGroup"
+	AdminService_UpdateResourceGroup_FullMethodName = "/keyberg.v1.AdminService/UpdateResourceGroup"
+	AdminService_DeleteResourceGroup_FullMethodName = "/keyberg.v1.AdminService/DeleteResourceGroup"
+	AdminService_ListSelectors_FullMethodName       = "/keyberg.v1.AdminService/ListSelectors"
+	AdminService_GetSelector_FullMethodName         = "/keyberg.v1.AdminService/GetSelector"
+	AdminService_CreateSelector_FullMethodName      = "/keyberg.v1.AdminService/CreateSelector"
+	AdminService_UpdateSelector_FullMethodName      = "/keyberg.v1.AdminService/UpdateSelector"
+	AdminService_DeleteSelector_FullMethodName      = "/keyberg.v1.AdminService/DeleteSelector"
+	AdminService_ListWork_FullMethodName            = "/keyberg.v1.AdminService/ListWork"
+	AdminService_CancelWork_FullMethodName          = "/keyberg.v1.AdminService/CancelWork"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -32,6 +44,21 @@ type AdminServiceClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Purge wipes the cache, and starts a new branch key for every master key.
 	Purge(ctx context.Context, in *PurgeRequest, opts ...grpc.CallOption) (*PurgeResponse, error)
+	// A change of resource groups or selectors is checked as a whole, and is either
+	// stored and in force here when the call ends, or not made at all.
+	ListResourceGroups(ctx context.Context, in *ListResourceGroupsRequest, opts ...grpc.CallOption) (*ListResourceGroupsResponse, error)
+	GetResourceGroup(ctx context.Context, in *GetResourceGroupRequest, opts ...grpc.CallOption) (*GetResourceGroupResponse, error)
+	CreateResourceGroup(ctx context.Context, in *CreateResourceGroupRequest, opts ...grpc.CallOption) (*CreateResourceGroupResponse, error)
+	UpdateResourceGroup(ctx context.Context, in *UpdateResourceGroupRequest, opts ...grpc.CallOption) (*UpdateResourceGroupResponse, error)
+	DeleteResourceGroup(ctx context.Context, in *DeleteResourceGroupRequest, opts ...grpc.CallOption) (*DeleteResourceGroupResponse, error)
+	ListSelectors(ctx context.Context, in *ListSelectorsRequest, opts ...grpc.CallOption) (*ListSelectorsResponse, error)
+	GetSelector(ctx context.Context, in *GetSelectorRequest, opts ...grpc.CallOption) (*GetSelectorResponse, error)
+	CreateSelector(ctx context.Context, in *CreateSelectorRequest, opts ...grpc.CallOption) (*CreateSelectorResponse, error)
+	UpdateSelector(ctx context.Context, in *UpdateSelectorRequest, opts ...grpc.CallOption) (*UpdateSelectorResponse, error)
+	DeleteSelector(ctx context.Context, in *DeleteSelectorRequest, opts ...grpc.CallOption) (*DeleteSelectorResponse, error)
+	// ListWork and CancelWork are about this replica alone.
+	ListWork(ctx context.Context, in *ListWorkRequest, opts ...grpc.CallOption) (*ListWorkResponse, error)
+	CancelWork(ctx context.Context, in *CancelWorkRequest, opts ...grpc.CallOption) (*CancelWorkResponse, error)
 }
 
 type adminServiceClient struct {
@@ -62,6 +89,126 @@ func (c *adminServiceClient) Purge(ctx context.Context, in *PurgeRequest, opts .
 	return out, nil
 }
 
+func (c *adminServiceClient) ListResourceGroups(ctx context.Context, in *ListResourceGroupsRequest, opts ...grpc.CallOption) (*ListResourceGroupsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListResourceGroupsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListResourceGroups_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetResourceGroup(ctx context.Context, in *GetResourceGroupRequest, opts ...grpc.CallOption) (*GetResourceGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetResourceGroupResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetResourceGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) CreateResourceGroup(ctx context.Context, in *CreateResourceGroupRequest, opts ...grpc.CallOption) (*CreateResourceGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateResourceGroupResponse)
+	err := c.cc.Invoke(ctx, AdminService_CreateResourceGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UpdateResourceGroup(ctx context.Context, in *UpdateResourceGroupRequest, opts ...grpc.CallOption) (*UpdateResourceGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateResourceGroupResponse)
+	err := c.cc.Invoke(ctx, AdminService_UpdateResourceGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) DeleteResourceGroup(ctx context.Context, in *DeleteResourceGroupRequest, opts ...grpc.CallOption) (*DeleteResourceGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteResourceGroupResponse)
+	err := c.cc.Invoke(ctx, AdminService_DeleteResourceGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListSelectors(ctx context.Context, in *ListSelectorsRequest, opts ...grpc.CallOption) (*ListSelectorsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSelectorsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListSelectors_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetSelector(ctx context.Context, in *GetSelectorRequest, opts ...grpc.CallOption) (*GetSelectorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetSelectorResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetSelector_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) CreateSelector(ctx context.Context, in *CreateSelectorRequest, opts ...grpc.CallOption) (*CreateSelectorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateSelectorResponse)
+	err := c.cc.Invoke(ctx, AdminService_CreateSelector_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UpdateSelector(ctx context.Context, in *UpdateSelectorRequest, opts ...grpc.CallOption) (*UpdateSelectorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateSelectorResponse)
+	err := c.cc.Invoke(ctx, AdminService_UpdateSelector_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) DeleteSelector(ctx context.Context, in *DeleteSelectorRequest, opts ...grpc.CallOption) (*DeleteSelectorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteSelectorResponse)
+	err := c.cc.Invoke(ctx, AdminService_DeleteSelector_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListWork(ctx context.Context, in *ListWorkRequest, opts ...grpc.CallOption) (*ListWorkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListWorkResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListWork_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) CancelWork(ctx context.Context, in *CancelWorkRequest, opts ...grpc.CallOption) (*CancelWorkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelWorkResponse)
+	err := c.cc.Invoke(ctx, AdminService_CancelWork_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -71,6 +218,21 @@ type AdminServiceServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Purge wipes the cache, and starts a new branch key for every master key.
 	Purge(context.Context, *PurgeRequest) (*PurgeResponse, error)
+	// A change of resource groups or selectors is checked as a whole, and is either
+	// stored and in force here when the call ends, or not made at all.
+	ListResourceGroups(context.Context, *ListResourceGroupsRequest) (*ListResourceGroupsResponse, error)
+	GetResourceGroup(context.Context, *GetResourceGroupRequest) (*GetResourceGroupResponse, error)
+	CreateResourceGroup(context.Context, *CreateResourceGroupRequest) (*CreateResourceGroupResponse, error)
+	UpdateResourceGroup(context.Context, *UpdateResourceGroupRequest) (*UpdateResourceGroupResponse, error)
+	DeleteResourceGroup(context.Context, *DeleteResourceGroupRequest) (*DeleteResourceGroupResponse, error)
+	ListSelectors(context.Context, *ListSelectorsRequest) (*ListSelectorsResponse, error)
+	GetSelector(context.Context, *GetSelectorRequest) (*GetSelectorResponse, error)
+	CreateSelector(context.Context, *CreateSelectorRequest) (*CreateSelectorResponse, error)
+	UpdateSelector(context.Context, *UpdateSelectorRequest) (*UpdateSelectorResponse, error)
+	DeleteSelector(context.Context, *DeleteSelectorRequest) (*DeleteSelectorResponse, error)
+	// ListWork and CancelWork are about this replica alone.
+	ListWork(context.Context, *ListWorkRequest) (*ListWorkResponse, error)
+	CancelWork(context.Context, *CancelWorkRequest) (*CancelWorkResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -86,6 +248,42 @@ func (UnimplementedAdminServiceServer) Status(context.Context, *StatusRequest) (
 }
 func (UnimplementedAdminServiceServer) Purge(context.Context, *PurgeRequest) (*PurgeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Purge not implemented")
+}
+func (UnimplementedAdminServiceServer) ListResourceGroups(context.Context, *ListResourceGroupsRequest) (*ListResourceGroupsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListResourceGroups not implemented")
+}
+func (UnimplementedAdminServiceServer) GetResourceGroup(context.Context, *GetResourceGroupRequest) (*GetResourceGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetResourceGroup not implemented")
+}
+func (UnimplementedAdminServiceServer) CreateResourceGroup(context.Context, *CreateResourceGroupRequest) (*CreateResourceGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateResourceGroup not implemented")
+}
+func (UnimplementedAdminServiceServer) UpdateResourceGroup(context.Context, *UpdateResourceGroupRequest) (*UpdateResourceGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateResourceGroup not implemented")
+}
+func (UnimplementedAdminServiceServer) DeleteResourceGroup(context.Context, *DeleteResourceGroupRequest) (*DeleteResourceGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteResourceGroup not implemented")
+}
+func (UnimplementedAdminServiceServer) ListSelectors(context.Context, *ListSelectorsRequest) (*ListSelectorsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSelectors not implemented")
+}
+func (UnimplementedAdminServiceServer) GetSelector(context.Context, *GetSelectorRequest) (*GetSelectorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSelector not implemented")
+}
+func (UnimplementedAdminServiceServer) CreateSelector(context.Context, *CreateSelectorRequest) (*CreateSelectorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateSelector not implemented")
+}
+func (UnimplementedAdminServiceServer) UpdateSelector(context.Context, *UpdateSelectorRequest) (*UpdateSelectorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateSelector not implemented")
+}
+func (UnimplementedAdminServiceServer) DeleteSelector(context.Context, *DeleteSelectorRequest) (*DeleteSelectorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteSelector not implemented")
+}
+func (UnimplementedAdminServiceServer) ListWork(context.Context, *ListWorkRequest) (*ListWorkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListWork not implemented")
+}
+func (UnimplementedAdminServiceServer) CancelWork(context.Context, *CancelWorkRequest) (*CancelWorkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelWork not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -144,6 +342,222 @@ func _AdminService_Purge_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListResourceGroups_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListResourceGroupsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListResourceGroups(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListResourceGroups_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListResourceGroups(ctx, req.(*ListResourceGroupsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetResourceGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetResourceGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetResourceGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetResourceGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetResourceGroup(ctx, req.(*GetResourceGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_CreateResourceGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateResourceGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).CreateResourceGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_CreateResourceGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).CreateResourceGroup(ctx, req.(*CreateResourceGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UpdateResourceGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateResourceGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UpdateResourceGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UpdateResourceGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UpdateResourceGroup(ctx, req.(*UpdateResourceGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_DeleteResourceGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteResourceGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DeleteResourceGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DeleteResourceGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DeleteResourceGroup(ctx, req.(*DeleteResourceGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListSelectors_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSelectorsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListSelectors(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListSelectors_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListSelectors(ctx, req.(*ListSelectorsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetSelector_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetSelectorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetSelector(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetSelector_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetSelector(ctx, req.(*GetSelectorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_CreateSelector_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateSelectorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).CreateSelector(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_CreateSelector_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).CreateSelector(ctx, req.(*CreateSelectorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UpdateSelector_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateSelectorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UpdateSelector(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UpdateSelector_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UpdateSelector(ctx, req.(*UpdateSelectorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_DeleteSelector_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteSelectorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DeleteSelector(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DeleteSelector_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DeleteSelector(ctx, req.(*DeleteSelectorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListWork_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListWorkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListWork(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListWork_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListWork(ctx, req.(*ListWorkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_CancelWork_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelWorkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).CancelWork(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_CancelWork_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).CancelWork(ctx, req.(*CancelWorkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -158,6 +572,54 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Purge",
 			Handler:    _AdminService_Purge_Handler,
+		},
+		{
+			MethodName: "ListResourceGroups",
+			Handler:    _AdminService_ListResourceGroups_Handler,
+		},
+		{
+			MethodName: "GetResourceGroup",
+			Handler:    _AdminService_GetResourceGroup_Handler,
+		},
+		{
+			MethodName: "CreateResourceGroup",
+			Handler:    _AdminService_CreateResourceGroup_Handler,
+		},
+		{
+			MethodName: "UpdateResourceGroup",
+			Handler:    _AdminService_UpdateResourceGroup_Handler,
+		},
+		{
+			MethodName: "DeleteResourceGroup",
+			Handler:    _AdminService_DeleteResourceGroup_Handler,
+		},
+		{
+			MethodName: "ListSelectors",
+			Handler:    _AdminService_ListSelectors_Handler,
+		},
+		{
+			MethodName: "GetSelector",
+			Handler:    _AdminService_GetSelector_Handler,
+		},
+		{
+			MethodName: "CreateSelector",
+			Handler:    _AdminService_CreateSelector_Handler,
+		},
+		{
+			MethodName: "UpdateSelector",
+			Handler:    _AdminService_UpdateSelector_Handler,
+		},
+		{
+			MethodName: "DeleteSelector",
+			Handler:    _AdminService_DeleteSelector_Handler,
+		},
+		{
+			MethodName: "ListWork",
+			Handler:    _AdminService_ListWork_Handler,
+		},
+		{
+			MethodName: "CancelWork",
+			Handler:    _AdminService_CancelWork_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

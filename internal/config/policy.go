@@ -1,0 +1,46 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keyberg/keyberg/internal/gate/policy"
+)
+
+// Policy says who may do what.
+type Policy struct {
+	Rules         []policy.Rule          `yaml:"rules"`
+	UserMapping   []policy.UserMapping   `yaml:"user_mapping"`
+	Impersonation []policy.Impersonation `yaml:"impersonation"`
+	// ImpersonationFile is Trino's access-control file, of which only that section is read.
+	ImpersonationFile Path `yaml:"impersonation_file"`
+	// Ranger is its Hive service, for routes with tables, and RangerKMS its KMS service.
+	Ranger    *Ranger `yaml:"ranger"`
+	RangerKMS *Ranger `yaml:"ranger_kms"`
+}
+
+// Check refuses a policy that would deny everything.
+func (p *Policy) Check() error {
+	if len(p.Rules) == 0 && p.Ranger == nil && p.RangerKMS == nil {
+		return errors.New("it has no rules, and so would deny everything; add some, or remove the section")
+	}
+	return nil
+}
+
+// A Table is a database and a table, as in "sales.orders". A star stands for any
+// run of characters in either.
+type Table string
+
+// Check refuses any other form, and makes a lone star mean every table.
+func (t *Table) Check() error {
+	if *t == "*" {
+		*t = "*.*"
+	}
+	parts := strings.Split(string(*t), ".")
+	if len(parts) != 2 || slices.Contains(parts, "") || strings.ContainsAny(string(*t), " \t`\"?") {
+		return fmt.Errorf(`%q is not DATABASE.TABLE; write it without a catalog or quotes, as in "sales.orders" or "sales.*"`, *t)
+	}
+	return nil
+}

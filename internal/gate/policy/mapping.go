@@ -1,0 +1,56 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// A UserMapping makes a caller a user, in the terms of Trino's user mapping.
+type UserMapping struct {
+	// Pattern is a regular expression for the caller's whole name.
+	Pattern string `yaml:"pattern"`
+	// User is the name, in which $1, $2 and so on are what Pattern captured. Empty means $1.
+	User string `yaml:"user"`
+	// Case is "keep" if left out, or "lower" or "upper".
+	Case string `yaml:"case"`
+
+	pattern *regexp.Regexp
+}
+
+// Check compiles the mapping. It must be called before the mapping is used.
+func (m *UserMapping) Check() (err error) {
+	if m.pattern, err = compileWhole(m.Pattern); err != nil {
+		return fmt.Errorf("pattern: %w", err)
+	}
+	m.User = cmp.Or(m.User, "$1")
+	switch _, err := substitute(m.User, make([]string, m.pattern.NumSubexp()+1), strings.Clone); {
+	case m.Pattern == "":
+		return errors.New("pattern is missing")
+	case err != nil:
+		return fmt.Errorf("user: pattern %w", err)
+	case m.Case != "" && m.Case != "keep" && m.Case != "lower" && m.Case != "upper":
+		return fmt.Errorf("case is %q; use keep, lower or upper", m.Case)
+	}
+	return nil
+}
+
+// UserOf returns the user that caller is by the first mapping that matches.
+func (p *Policy) UserOf(caller string) (user string, mapped bool) {
+	for i := range p.UserMapping {
+		m := &p.UserMapping[i]
+		if captures := m.pattern.FindStringSubmatch(caller); captures != nil {
+			user, _ = substitute(m.User, captures, strings.Clone) // Check has tried it
+			switch m.Case {
+			case "lower":
+				user = strings.ToLower(user)
+			case "upper":
+				user = strings.ToUpper(user)
+			}
+			return user, true
+		}
+	}
+	return "", false
+}

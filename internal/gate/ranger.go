@@ -1,0 +1,93 @@
+package gate
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/gate/ranger"
+	"github.com/keyberg/keyberg/internal/keys"
+)
+
+// underRanger reports whether Ranger could allow the asker anything. It knows only
+// users, and its group "public" must not come to mean every caller.
+func (a *Asker) underRanger() bool {
+	return a.actor.User != "" && (a.gate.Hive != nil || a.gate.KMS != nil)
+}
+
+// Subject returns the asker in Ranger's terms.
+func (a *Asker) Subject() ranger.Subject {
+	return ranger.Subject{User: cmp.Or(a.actor.User, a.actor.Caller), Groups: a.actor.Groups, GroupsUnknown: a.actor.GroupsUnknown}
+}
+
+// reads reports whether an action opens what a key protects.
+func reads(action policy.Action) bool {
+	return action == policy.Unwrap || action == policy.Decrypt || action == policy.Scan
+}
+
+// byRangerKMS adds the KMS service's word to the verdict of the rules. As with
+// them, an allow holds for the key id, and a deny for all the key's names.
+func (a *Asker) byRangerKMS(rules Verdict, action policy.Action, names keys.Names) (_ Verdict, denied bool, _ error) {
+	if a.gate.KMS == nil {
+		return rules, false, nil
+	}
+	policies, err := a.gate.KMS()
+	if err != nil {
+		return Verdict{}, false, err
+	}
+	access := "generateeek"
+	if reads(action) {
+		access = "decrypteek"
+	} else if action == policy.List {
+		access = "getkeys"
+	}
+	v := rules
+	for i, name := range names.Spellings {
+		switch d := policies.KeyName(a.Subject(), access, name); {
+		case d.Denied:
+			return Verdict{why: d.Why}, true, nil
+		case i == 0 && !v.Allowed && a.underRanger():
+			v = Verdict{Allowed: d.Allowed, why: d.Why}
+		}
+	}
+	return v, false, nil
+}
+
+// byRangerHive decides on a key by the tables that it protects.
+func (a *Asker) byRangerHive(action policy.Action, tables []string) (Verdict, error) {
+	if !a.underRanger() {
+		return Verdict{why: "Ranger decides on this key, and the caller is no user; name one, or add a policy.user_mapping"}, nil
+	}
+	policies, err := a.gate.Hive()
+	if err != nil {
+		return Verdict{}, err
+	}
+	if action == policy.List {
+		return Verdict{Allowed: true, why: "a listing shows the key to whoever may use it"}, nil
+	}
+	access := "update"
+	if reads(action) {
+		access = "select"
+	}
+	d := policies.Tables(a.Subject(), access, tables)
+	return Verdict{Allowed: d.Allowed, why: d.Why}, nil
+}
+
+// DecideTable returns Ranger's verdict on a table, or on one of its columns.
+func (a *Asker) DecideTable(access, database, table, column string) (Verdict, error) {
+	if a.gate.Hive == nil {
+		return Verdict{}, errors.New("only Ranger decides on tables, and the config has no policy.ranger")
+	}
+	if !a.underRanger() {
+		return Verdict{why: "Ranger decides for users, and the caller is none"}, nil
+	}
+	policies, err := a.gate.Hive()
+	if err != nil {
+		return Verdict{}, err
+	}
+	d := policies.Access(a.Subject(), access, database, table, column)
+	if d.Unsure {
+		return Verdict{}, errors.New(d.Why)
+	}
+	return Verdict{Allowed: d.Allowed, why: d.Why}, nil
+}

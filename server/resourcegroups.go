@@ -1,0 +1,130 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
+	"github.com/keyberg/keyberg/internal/service"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
+)
+
+func (h adminHandlers) ListResourceGroups(ctx context.Context, _ *pb.ListResourceGroupsRequest) (*pb.ListResourceGroupsResponse, error) {
+	resp := &pb.ListResourceGroupsResponse{}
+	return resp, h.service().ReadResourceGroups(ctx, who(ctx), "list-resource-groups", func(spec *resourcegroups.Spec) error {
+		for path, g := range spec.AllGroups() {
+			resp.Groups = append(resp.Groups, groupMessage(path, g))
+		}
+		return nil
+	})
+}
+
+func (h adminHandlers) GetResourceGroup(ctx context.Context, req *pb.GetResourceGroupRequest) (*pb.GetResourceGroupResponse, error) {
+	resp := &pb.GetResourceGroupResponse{}
+	return resp, h.service().ReadResourceGroups(ctx, who(ctx), "get-resource-group", func(spec *resourcegroups.Spec) error {
+		g, err := spec.GroupAt(req.GetPath())
+		if err == nil {
+			resp.Group = groupMessage(req.GetPath(), g)
+		}
+		return err
+	})
+}
+
+func (h adminHandlers) CreateResourceGroup(ctx context.Context, req *pb.CreateResourceGroupRequest) (*pb.CreateResourceGroupResponse, error) {
+	group, err := h.editGroup(ctx, change("create-resource-group", req), (*resourcegroups.Spec).AddGroup, req.GetGroup(), nil)
+	return &pb.CreateResourceGroupResponse{Group: group}, err
+}
+
+func (h adminHandlers) UpdateResourceGroup(ctx context.Context, req *pb.UpdateResourceGroupRequest) (*pb.UpdateResourceGroupResponse, error) {
+	group, err := h.editGroup(ctx, change("update-resource-group", req), (*resourcegroups.Spec).GroupAt, req.GetGroup(), req.GetUpdateMask())
+	return &pb.UpdateResourceGroupResponse{Group: group}, err
+}
+
+func (h adminHandlers) DeleteResourceGroup(ctx context.Context, req *pb.DeleteResourceGroupRequest) (*pb.DeleteResourceGroupResponse, error) {
+	_, err := h.service().EditResourceGroups(ctx, who(ctx), change("delete-resource-group", req), func(spec *resourcegroups.Spec) error {
+		return spec.RemoveGroup(req.GetPath(), req.GetForce())
+	})
+	return &pb.DeleteResourceGroupResponse{}, err
+}
+
+// editGroup lays wanted over the group that find returns.
+func (h adminHandlers) editGroup(ctx context.Context, c service.Change, find func(*resourcegroups.Spec, string) (*resourcegroups.Group, error),
+	wanted *pb.ResourceGroup, mask *fieldmaskpb.FieldMask,
+) (m *pb.ResourceGroup, err error) {
+	_, err = h.service().EditResourceGroups(ctx, who(ctx), c, func(spec *resourcegroups.Spec) error {
+		g, err := find(spec, wanted.GetPath())
+		if err != nil {
+			return err
+		}
+		m = groupMessage(wanted.GetPath(), g)
+		err = overlay(m, wanted, mask)
+		g.HardConcurrencyLimit, g.SoftConcurrencyLimit, g.MaxQueued = convert[int](m.HardConcurrencyLimit), convert[int](m.SoftConcurrencyLimit), int(m.GetMaxQueued())
+		g.SchedulingPolicy, g.SchedulingWeight = m.GetSchedulingPolicy(), convert[int](m.SchedulingWeight)
+		g.RequestsPerSecond, g.KMSCallsPerSecond = convert[int](m.RequestsPerSecond), convert[int](m.KmsCallsPerSecond)
+		g.BytesPerSecond, g.CacheShare = m.GetBytesPerSecond(), m.GetCacheShare()
+		return err
+	})
+	return m, err
+}
+
+func groupMessage(path string, g *resourcegroups.Group) *pb.ResourceGroup {
+	return &pb.ResourceGroup{
+		Path:                 path,
+		HardConcurrencyLimit: convert[int32](g.HardConcurrencyLimit),
+		SoftConcurrencyLimit: convert[int32](g.SoftConcurrencyLimit),
+		MaxQueued:            convert[int32](&g.MaxQueued),
+		SchedulingPolicy:     unlessEmpty(g.SchedulingPolicy),
+		SchedulingWeight:     convert[int32](g.SchedulingWeight),
+		RequestsPerSecond:    convert[int32](g.RequestsPerSecond),
+		KmsCallsPerSecond:    convert[int32](g.KMSCallsPerSecond),
+		BytesPerSecond:       unlessEmpty(g.BytesPerSecond),
+		CacheShare:           unlessEmpty(g.CacheShare),
+	}
+}
+
+func convert[To, From int | int32](n *From) *To {
+	if n == nil {
+		return nil
+	}
+	return new(To(*n))
+}
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func change(operation string, req proto.Message) service.Change {
+	detail, _ := protojson.MarshalOptions{UseProtoNames: true}.Marshal(req) // only a bad mask fails it, and then the request too
+	return service.Change{Operation: operation, Detail: string(detail)}
+}
+
+// overlay copies the fields in mask, or else those that are set. The first field
+// of a message is its name, and stays.
+func overlay(onto, from proto.Message, mask *fieldmaskpb.FieldMask) error {
+	dst, src, names := onto.ProtoReflect(), from.ProtoReflect(), mask.GetPaths()
+	fields := dst.Descriptor().Fields()
+	for _, name := range names {
+		if field := fields.ByName(protoreflect.Name(name)); field == nil || field.Index() == 0 {
+			return fault.InvalidRequest.Errorf("update_mask has %s, which is no setting of a %s", fault.Quote(name), dst.Descriptor().Name())
+		}
+	}
+	for i := 1; i < fields.Len(); i++ {
+		switch field := fields.Get(i); {
+		case len(names) > 0 && !slices.Contains(names, string(field.Name())):
+		case src.Has(field):
+			dst.Set(field, src.Get(field))
+		case len(names) > 0:
+			dst.Clear(field)
+		}
+	}
+	return nil
+}
