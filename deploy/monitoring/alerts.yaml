@@ -122,12 +122,19 @@ groups:
         annotations:
           summary: "{{ $labels.job }} in {{ $labels.namespace }} cannot tell who sends {{ $value | humanizePercentage }} of its requests"
 
-      - alert: KeybergStreamsRefused
+      - alert: KeybergQueueFull
         expr: sum by (job, namespace) (rate(keyberg_requests_total{outcome="QUEUE_FULL"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} in {{ $labels.namespace }} refuses streams for lack of memory"
+          summary: "{{ $labels.job }} in {{ $labels.namespace }} refuses requests for lack of room"
+
+      - alert: KeybergSourceFailing
+        expr: max by (job, namespace, setting) (keyberg_source_failing) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} in {{ $labels.namespace }} cannot read {{ $labels.setting }}"
 
       - alert: KeybergConnectionsRefused
         expr: sum by (job, namespace) (rate(keyberg_connections_refused_total[5m])) > 0

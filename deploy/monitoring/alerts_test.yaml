@@ -266,12 +266,12 @@ tests:
       - series: 'keyberg_requests_total{job="keyberg-hub",namespace="kb",instance="a",outcome="QUEUE_FULL"}'
         values: 0 9x30
     alert_rule_test:
-      - {alertname: KeybergStreamsRefused, eval_time: 9m}
-      - alertname: KeybergStreamsRefused
+      - {alertname: KeybergQueueFull, eval_time: 9m}
+      - alertname: KeybergQueueFull
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, job: keyberg-sidecar, namespace: sales}
-            exp_annotations: {summary: "keyberg-sidecar in sales refuses streams for lack of memory"}
+            exp_annotations: {summary: "keyberg-sidecar in sales refuses requests for lack of room"}
 
   - name: "refusals go on, and are no single burst"
     interval: 1m
@@ -322,3 +322,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: keyberg-hub, namespace: kb}
             exp_annotations: {summary: "keyberg-hub in kb has a full cache that mostly misses; daemons: 1"}
+
+  - name: "a source stays away"
+    interval: 1m
+    input_series:
+      - series: 'keyberg_source_failing{job="keyberg-hub",namespace="kb",instance="a",setting="groups"}'
+        values: 1x30
+      - series: 'keyberg_source_failing{job="keyberg-hub",namespace="kb",instance="a",setting="policy.ranger"}'
+        values: 1 1 0x30
+    alert_rule_test:
+      - alertname: KeybergSourceFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: keyberg-hub, namespace: kb, setting: groups}
+            exp_annotations: {summary: "keyberg-hub in kb cannot read groups"}

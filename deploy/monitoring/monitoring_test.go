@@ -60,12 +60,16 @@ func promtool(t *testing.T, stdin string, args ...string) {
 func scrape(t *testing.T) string {
 	t.Helper()
 	cert := certtest.NewCA(t).Server()
-	d := daemontest.Start(t, fmt.Sprintf(`
+	d := daemontest.New(t, fmt.Sprintf(`
+resource_groups: {file: groups.json}
 metrics: {address: "127.0.0.1:0"}
 listen:
   - {address: "unix://$DIR/k.sock"}
   - {address: "127.0.0.1:0", tls: {cert_file: %q, key_file: %q, client_ca_file: %[1]q}}
 policy: {rules: [{users: ["*"], keys: ["*"], actions: ["*"]}]}`, cert.CertFile, cert.KeyFile))
+	const groups = `{"rootGroups": [{"name": "all", "hardConcurrencyLimit": 9}], "selectors": [{"group": "all"}]}`
+	daemontest.Must(t, os.WriteFile(d.Path("groups.json"), []byte(groups), 0o600))
+	d.Start()
 	daemontest.Encrypt(t, d.Client(), client.Raw{Key: make([]byte, 32)}, daemontest.Data(100))
 	_, err := d.Client().GenerateKey(t.Context(), client.GenerateRequest{KeyID: "a"})
 	daemontest.Must(t, err)

@@ -13,6 +13,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/keyberg/keyberg/internal/wire"
+
+	"github.com/keyberg/keyberg/internal/gate/policy"
 )
 
 // minimal is one line, so that a setting after it is on line 2.
@@ -72,7 +74,7 @@ func TestMain(m *testing.M) {
 
 func TestDefaults(t *testing.T) {
 	c := mustParse(t, minimal+"cache:\nlisten:\n")
-	want(t, []any{c.Listen[0].Address, c.Listen[0].Permissions(), c.Keys}, "[unix:///run/keyberg/keyberg.sock -rw------- [{* local   []}]]")
+	want(t, []any{c.Listen[0].Address, c.Listen[0].Permissions(), c.Keys}, "[unix:///run/keyberg/keyberg.sock -rw------- [{* local   [] []}]]")
 	want(t, []any{c.Cache, c.Audit == nil, c.Policy == nil}, "[{5m0s 100000 0s 24h0m0s} true true]")
 	want(t, mustParse(t, minimal+"cache: {ttl: 1s}").Cache, "{1s 100000 0s 24h0m0s}")
 	want(t, mustParse(t, minimal+`audit: {path: "-"}`).Audit.Path, "-")
@@ -83,10 +85,10 @@ func TestEverySettingArrivesWithPathsFromTheConfigsFolder(t *testing.T) {
 	want(t, c.Listen, "[{unix:///etc/keyberg/run/k.sock 432 false <nil> } {127.0.0.1:7443 0 true <nil> }]")
 	want(t, c.Providers["local"].Equal(Provider{Type: Keyring, Path: "/etc/keyring.json"}), "true")
 	want(t, c.Providers["vault"].Equal(Provider{Type: Vault, Address: "https://vault:8200", Mount: "kms", TokenFile: "/run/token"}), "true")
-	want(t, c.Keys, "[{pii vault é envelope [{local old}]} {* local   []}]")
+	want(t, c.Keys, "[{pii vault é envelope [{local old}] []} {* local   [] []}]")
 	want(t, []any{c.Cache, c.Streams, c.Audit.Path, c.DrainTimeout}, "[{0s 1000 2m0s 1h0m0s} {67108864 1s} /etc/keyberg/audit.jsonl 3s]")
-	want(t, c.Policy.Rules, "[{[ann uid:185] [*] [wrap unwrap] } {[ann uid:185] [pii] [*] deny}]")
-	want(t, c.Policy.MayImpersonate("uid:7", "job-7"), "true")
+	want(t, c.Policy.Rules, "[{[ann uid:185] [] [*] [wrap unwrap] } {[ann uid:185] [] [pii] [*] deny}]")
+	want(t, (&policy.Policy{Impersonation: c.Policy.Impersonation}).MayImpersonate(policy.Party{Caller: "uid:7"}, "job-7"), "true")
 }
 
 func TestStreamsGetAtMostHalfOfAContainer(t *testing.T) {
@@ -275,7 +277,7 @@ func TestLoad(t *testing.T) {
 
 func TestLocalServesOnlyOnASocket(t *testing.T) {
 	c, err := Local(wire.Address{Network: "unix", Name: "k.sock"}, "ring.json")
-	want(t, []any{c.Keys, c.Providers["local"].Path, err}, "[[{* local   []}] ring.json <nil>]")
+	want(t, []any{c.Keys, c.Providers["local"].Path, err}, "[[{* local   [] []}] ring.json <nil>]")
 	if _, err := Local(wire.Address{Network: "tcp", Name: "127.0.0.1:1"}, "ring.json"); err == nil {
 		t.Error("a TCP address passed")
 	}

@@ -85,7 +85,10 @@ func (k *KMS) wrapNewest(ctx context.Context, req Request, plaintext secret.Byte
 
 // List implements [Backend].
 func (k *KMS) List(ctx context.Context, _ Origin) ([]Info, error) {
-	names, err := guard.Call(ctx, k.Guard, k.Provider.List)
+	names, err := guard.Call(ctx, k.Guard, func(ctx context.Context) ([]string, error) {
+		names, err := k.Provider.List(ctx)
+		return names, guard.Optional(err)
+	})
 	infos := make([]Info, len(names))
 	for i, name := range names {
 		infos[i].KeyID = name
