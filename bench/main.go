@@ -53,7 +53,7 @@ func main() {
 		run  func()
 	}{
 		{"calls", r.calls}, {"streams", r.streams}, {"files", r.files}, {"growth", r.growth},
-		{"cloud", r.cloud}, {"hub", r.hub}, {"footprint", r.footprint},
+		{"cloud", r.cloud}, {"hub", r.hub}, {"tenants", r.tenants}, {"footprint", r.footprint},
 	} {
 		if wanted.MatchString(part.name) {
 			l.scoped(part.run)

@@ -16,10 +16,9 @@ import (
 
 const keyID = "bench"
 
-// asShipped makes a daemon run as it is meant to: with a policy and an audit log.
-const asShipped = `
-audit: {path: audit.jsonl}
-policy: {rules: [{users: ["uid:*", "cert:CN=sidecar"], keys: ["*"], actions: ["*"]}]}
+// rules are the policy of every daemon, which also gets an audit log.
+const rules = `  rules: [{users: ["uid:*", "cert:CN=sidecar", a, b], keys: ["*"], actions: ["*"]}]
+  impersonation: [{new_user: "a|b"}]
 `
 
 // A rig is what all parts of a run share.
@@ -74,8 +73,11 @@ func (r *rig) daemon(yaml string, listeners ...string) *daemon {
 	for _, listener := range listeners {
 		listen += "- " + listener + "\n"
 	}
+	if !strings.Contains(yaml, "\npolicy:") {
+		yaml += "policy:\n" + rules
+	}
 	d := &daemon{rig: r, config: filepath.Join(dir, "keyberg.yaml")}
-	r.must(os.WriteFile(d.config, []byte(listen+yaml+asShipped), 0o600))
+	r.must(os.WriteFile(d.config, []byte(listen+yaml+"audit: {path: audit.jsonl}\n"), 0o600))
 	d.start()
 	c, err := client.New(client.Config{Address: d.socket()})
 	r.must(err)

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/keyberg/keyberg/bench/measure"
+	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/load"
+)
+
+// tenants measures what keeps tenants apart, and what Ranger's policies cost.
+func (r *rig) tenants() {
+	r.scoped(r.flood)
+	r.scoped(r.weights)
+	r.scoped(r.policies)
+}
+
+// file returns the path of a new file.
+func (r *rig) file(content string) string {
+	path := filepath.Join(r.TempDir(), "file")
+	r.must(os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// as returns the daemon as a user sees it, over a connection of its own.
+func (d *daemon) as(user string) load.Daemon {
+	c, err := client.New(client.Config{Address: d.socket(), User: user})
+	d.rig.must(err)
+	d.rig.Cleanup(func() { _ = c.Close() })
+	return load.Daemon{Client: c, KeyID: keyID}
+}
+
+// withGroups starts a daemon in which the users "a" and "b" have a resource group each.
+func (r *rig) withGroups(parent, a, b string) *daemon {
+	return r.daemon(r.onVault(r.vault.Address) + fmt.Sprintf("resource_groups: {file: %q}\n", r.file(fmt.Sprintf(`{
+		"rootGroups": [{"name": "all", "maxQueued": 2000, %s, "subGroups": [
+			{"name": "a", "maxQueued": 1000, %s}, {"name": "b", "maxQueued": 1000, %s}]}],
+		"selectors": [{"user": "a", "group": "all.a"}, {"user": "b", "group": "all.b"}]}`, parent, a, b))))
+}
+
+// flood has one tenant ask for cached keys at a steady rate, while another asks
+// for all the cold keys and streams that it can get.
+func (r *rig) flood() {
+	// So small a share of the cache is what keeps the flood's keys cold.
+	const wide, cold = `"hardConcurrencyLimit": 1000`, `, "cacheShare": "0.01%"`
+	contender := func(name, limits string, flooding bool) measure.Contender {
+		d := r.withGroups(wide, wide, limits+cold)
+		a, b := d.as("a"), d.as("b")
+		hot, hotErr := a.Keys(r.ctx, 1, client.Direct)
+		keys, err := b.Keys(r.ctx, 200, client.Direct)
+		r.must(cmp.Or(hotErr, err))
+		plaintext := randomBytes(8 << 20)
+		return d.contender(name, "calls/s", func() (load.Sample, error) {
+			ctx, stop := context.WithCancel(r.ctx)
+			var flood errgroup.Group
+			for callers, call := range map[int]load.Call{
+				manyCallers: b.Unwrap(keys),
+				4:           func(ctx context.Context) error { return b.Seal(ctx, io.Discard, bytes.NewReader(plaintext)) },
+			} {
+				if flooding {
+					flood.Go(func() error { return untilCanceled(load.Closed(ctx, callers, 100*r.turn, call)) })
+				}
+			}
+			sample, err := load.Open(r.ctx, 1000, 2*r.turn, a.Unwrap(hot))
+			stop()
+			return sample, cmp.Or(err, flood.Wait())
+		})
+	}
+	const limited = `"hardConcurrencyLimit": 6, "kmsCallsPerSecond": 50, "bytesPerSecond": "10MB"`
+	got := r.compare("flood", "One tenant's 1,000 cached unwraps a second",
+		contender("alone", limited, false), contender("beside a flood, with limits", limited, true), contender("beside a flood, without", wide, true))
+	r.report.AtMost("p99 beside a flood: over the quiet p99", got[1].P99/got[0].P99, 2)
+}
+
+func untilCanceled(_ load.Sample, err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// weights has two tenants compete for two places, with a KMS call in each request.
+func (r *rig) weights() {
+	for _, policy := range []string{"weighted_fair", "weighted"} {
+		d := r.withGroups(fmt.Sprintf(`"hardConcurrencyLimit": 2, "schedulingPolicy": %q`, policy),
+			`"hardConcurrencyLimit": 100, "schedulingWeight": 3`, `"hardConcurrencyLimit": 100, "schedulingWeight": 1`)
+		var samples [2]load.Sample
+		var both errgroup.Group
+		for i, tenant := range []load.Daemon{d.as("a"), d.as("b")} {
+			both.Go(func() (err error) {
+				samples[i], err = load.Closed(r.ctx, 32, 5*r.turn, func(ctx context.Context) error {
+					_, err := tenant.Keys(ctx, 1, client.Direct)
+					return err
+				})
+				return err
+			})
+		}
+		r.must(both.Wait())
+		ratio := samples[0].Units / samples[1].Units
+		r.report.AtMost(fmt.Sprintf("weights of 3:1, %s: %% off, at %.2f:1", policy, ratio), 100*max(ratio/3-1, 1-ratio/3), 10)
+	}
+}
+
+// policies compares a rule with 10,000 of Ranger's policies, of which the last allows.
+func (r *rig) policies() {
+	policies := make([]string, 10_000)
+	for i := range policies {
+		policies[i] = fmt.Sprintf(`{"id": %d, "name": "p%[1]d", "service": "hive", "serviceType": "hive",
+			"resources": {"database": {"values": ["db%[1]d"]}, "table": {"values": ["*"]}, "column": {"values": ["*"]}},
+			"policyItems": [{"groups": ["team%[1]d"], "accesses": [{"type": "select"}, {"type": "update"}]}]}`, i+1)
+	}
+	contender := func(name, yaml string) measure.Contender {
+		d := r.daemon(r.onVault(r.vault.Address) + yaml)
+		keys, err := d.as("a").Keys(r.ctx, 1, client.Direct)
+		r.must(err)
+		call := d.as("a").Unwrap(keys)
+		return d.contender(name, "calls/s", func() (load.Sample, error) { return load.Closed(r.ctx, manyCallers, r.turn/4, call) })
+	}
+	// Many short turns, since the difference is smaller than the noise of a few.
+	table, err := measure.Compare("policies", "Cached unwrap for a user, 64 callers", 8*r.rounds, contender("one rule", ""),
+		contender("10,000 Ranger policies", fmt.Sprintf("keys: [{match: %s, provider: vault, tables: [db10000.*]}]\ngroups: {file: %q}\npolicy:\n%s  ranger: {file: %q}\n",
+			keyID, r.file("team10000:a\n"), rules, r.file(`{"policies": [`+strings.Join(policies, ",")+"]}"))))
+	r.must(err)
+	r.report.Add(table)
+	r.report.AtLeast("10,000 policies: rate kept", table.Results[1].Rate/table.Results[0].Rate, 0.9)
+}
