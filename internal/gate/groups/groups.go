@@ -1,28 +1,87 @@
-// Package groups finds the groups of a user.
+// Package groups finds the groups of a user, in Trino's group file or in an
+// LDAP directory that Hadoop's settings describe.
+//
+// Start with [Open] and [Source.Lookup]. To lose a group is to lose the denies
+// that name it, so an answer that may be incomplete is an error here, even where
+// Hadoop would go on with fewer groups.
 package groups
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/keyberg/keyberg/internal/fault"
 )
 
-// A Source knows users' groups.
-type Source struct{}
+var errUnavailable = fault.GateUnavailable.Errorf("the user's groups cannot be had; try again, or see the daemon's log for the cause")
 
-// Open reads files and checks settings. It contacts no server.
-func Open(Options, *slog.Logger) (*Source, error) { return &Source{}, nil }
-
-// Lookup returns the groups of user.
-func (s *Source) Lookup(context.Context, string) ([]string, error) {
-	return nil, fault.GateUnavailable.Errorf("groups cannot be had")
+// A Source knows users' groups. It is safe for concurrent use.
+type Source struct {
+	// One of these is set.
+	file  *file
+	cache *cache
 }
 
-// Health says when groups were last read, and why they cannot be now.
-func (s *Source) Health() (lastGood time.Time, err error) { return lastGood, errors.New("no groups") }
+// Open reads files and checks settings. It contacts no server.
+func Open(o Options, logger *slog.Logger) (*Source, error) {
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	var s Source
+	var err error
+	switch {
+	case (o.File == "") == (o.LDAP == nil):
+		err = errors.New("give either file or ldap")
+	case o.LDAP == nil:
+		s.file, err = openFile(o, logger)
+	default:
+		s.cache, err = openLDAP(o, logger)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("groups: %w", err)
+	}
+	return &s, nil
+}
 
-// Close ends the source's background work.
-func (s *Source) Close() {}
+// Lookup returns the groups of user: sorted, never nil, and shared, so not to be
+// changed. An unknown user has none. It fails with [fault.GateUnavailable], with
+// [fault.Denied] if the directory spells the name otherwise, or with ctx's error.
+func (s *Source) Lookup(ctx context.Context, user string) ([]string, error) {
+	if s.file != nil {
+		return s.file.lookup(user)
+	}
+	return s.cache.lookup(ctx, user)
+}
+
+// Health says when the file or directory last answered, and why it failed if it
+// has since. A directory is asked only when a request needs it, so both stay as
+// they are while no requests come.
+func (s *Source) Health() (lastGood time.Time, err error) {
+	if s.file != nil {
+		state := s.file.state.Load()
+		return state.lastGood, state.err
+	}
+	return s.cache.health()
+}
+
+// Close stops following the file. Requests that still hold s can finish. No
+// connection to a directory outlives its lookup, so there is none to close.
+func (s *Source) Close() {
+	if s.file != nil {
+		s.file.stop()
+	}
+}
+
+// tidy returns names as Lookup does.
+func tidy(names []string, c Case) []string {
+	converted := make([]string, len(names))
+	for i, name := range names {
+		converted[i] = c.apply(name)
+	}
+	slices.Sort(converted)
+	return slices.Clip(slices.Compact(converted))
+}

@@ -1,0 +1,157 @@
+package groups
+
+import (
+	"cmp"
+	"log/slog"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-ldap/ldap/v3"
+)
+
+// openLDAP builds a directory and its cache from Hadoop's properties.
+func openLDAP(o Options, logger *slog.Logger) (*cache, error) {
+	p, err := readProperties(o.LDAP)
+	if err != nil {
+		return nil, err
+	}
+	d := &directory{
+		servers:        readServers(p),
+		accounts:       readAccounts(p, logger),
+		schema:         readSchema(p, o),
+		attempts:       p.number(ldapPrefix+"num.attempts", 3),
+		connectTimeout: p.timeout(ldapPrefix+"connection.timeout.ms", 5*time.Second),
+		readTimeout:    p.timeout(ldapPrefix+"read.timeout.ms", 10*time.Second),
+		searchSeconds:  (p.number(ldapPrefix+"directory.search.timeout", 10_000) + 999) / 1000,
+		logger:         logger,
+	}
+	d.tls = readTLS(p, o.LDAP.CAFile, slices.ContainsFunc(d.servers, func(s server) bool { return s.tls }), logger)
+
+	const prefix = "hadoop.security.groups."
+	c := newCache(d.groups, logger)
+	c.static = readOverrides(p, o.GroupCase)
+	c.ttl = p.seconds(prefix+"cache.secs", 300)
+	c.negativeTTL = p.seconds(prefix+"negative-cache.secs", 30)
+	if p.boolean(prefix + "cache.background.reload") {
+		c.refreshWait = 0
+	}
+	// These are accepted and mean nothing here.
+	p.asked[prefix+"cache.background.reload.threads"] = true
+	p.raw(ldapPrefix + "num.attempts.before.failover")
+
+	if p.refuseUnasked(o.LDAP.Settings); p.err != nil {
+		return nil, p.err
+	}
+	if len(d.accounts) == 0 {
+		logger.Warn("LDAP has no bind user; groups that the directory hides from anonymous clients will be missed, and so will their denies")
+	}
+	for _, s := range d.servers {
+		if !s.tls && s.host != "localhost" && !net.ParseIP(s.host).IsLoopback() {
+			logger.Warn("LDAP without TLS lets the network read the bind password and change groups; use ldaps://", "server", s.address)
+		}
+	}
+	return c, nil
+}
+
+func readServers(p *properties) (servers []server) {
+	const name = ldapPrefix + "url"
+	ssl := p.boolean(ldapPrefix + "ssl")
+	for _, text := range strings.Fields(strings.ReplaceAll(p.text(name, ""), ",", " ")) {
+		u, err := url.Parse(text)
+		if err != nil || u.Scheme != "ldap" && u.Scheme != "ldaps" || u.Hostname() == "" || u.User != nil || len(u.Path) > 1 || u.RawQuery != "" {
+			p.fail(name, "must be a list such as ldaps://one.example.com,ldaps://two.example.com:636, with nothing after the port")
+			return nil
+		}
+		s, port := server{host: u.Hostname(), tls: ssl || u.Scheme == "ldaps"}, "389"
+		if s.tls {
+			port = "636"
+		}
+		s.address = net.JoinHostPort(s.host, cmp.Or(u.Port(), port))
+		servers = append(servers, s)
+	}
+	if len(servers) == 0 {
+		p.fail(name, "is missing; give the directory's address, such as ldaps://ldap.example.com")
+	}
+	return servers
+}
+
+func readSchema(p *properties, o Options) schema {
+	base := p.text(ldapPrefix+"base", "")
+	s := schema{
+		userBase:    p.text(ldapPrefix+"userbase", base),
+		groupBase:   p.text(ldapPrefix+"groupbase", base),
+		userFilter:  readFilter(p, "search.filter.user", "(&(objectClass=user)(sAMAccountName={0}))"),
+		groupFilter: readFilter(p, "search.filter.group", "(objectClass=group)"),
+		member:      p.text(ldapPrefix+"search.attr.member", "member"),
+		groupName:   p.text(ldapPrefix+"search.attr.group.name", "cn"),
+		memberOf:    p.text(ldapPrefix+"search.attr.memberof", ""),
+		uid:         p.text(ldapPrefix+"posix.attr.uid.name", "uidNumber"),
+		gid:         p.text(ldapPrefix+"posix.attr.gid.name", "gidNumber"),
+		pattern:     split(p.text(ldapPrefix+"group.search.filter.pattern", ""), ","),
+		levels:      p.number(ldapPrefix+"search.group.hierarchy.levels", 0),
+		userCase:    o.UserCase,
+		groupCase:   o.GroupCase,
+	}
+	s.posix = strings.Contains(s.groupFilter, "posixGroup") && strings.Contains(s.userFilter, "posixAccount")
+
+	rule := strings.ToLower(p.text(ldapPrefix+"conversion.rule", "none"))
+	if class := cmp.Or(strings.TrimSuffix(p.provider, ".ldap."), mapping); strings.HasSuffix(p.text(class, ""), ".RuleBasedLdapGroupsMapping") {
+		conversion, ok := map[string]Case{"none": "", "to_lower": Lower, "to_upper": Upper}[rule]
+		if !ok {
+			p.fail(ldapPrefix+"conversion.rule", "is %q; write none, to_lower or to_upper", rule)
+		}
+		s.groupCase = cmp.Or(s.groupCase, conversion)
+	}
+
+	if parts := nameAssertion.FindStringSubmatch(s.userFilter); parts != nil && !strings.Contains(parts[2]+parts[3], "*") {
+		s.userName, s.beforeName, s.afterName = parts[1], parts[2], parts[3]
+	} else {
+		p.fail(ldapPrefix+"search.filter.user", "must compare an attribute with {0}, without a wildcard, as in (uid={0})")
+	}
+	if placeholder.MatchString(fill(s.userFilter, "x")) {
+		p.fail(ldapPrefix+"search.filter.user", "can hold no placeholder but {0}")
+	}
+	if placeholder.MatchString(fill(s.groupFilter, s.pattern...)) {
+		p.fail(ldapPrefix+"search.filter.group", "has a placeholder for which group.search.filter.pattern names no attribute")
+	}
+	if len(s.pattern) > 0 && s.levels > 0 && !s.posix {
+		p.fail(ldapPrefix+"group.search.filter.pattern", "cannot find the parents of groups; set search.group.hierarchy.levels to 0")
+	}
+	return s
+}
+
+var (
+	nameAssertion = regexp.MustCompile(`\(([\w.-]+)(?::[^=()]*)?=([^()]*?)\{0\}([^()]*)\)`)
+	// folds finds the white space of a filter that is laid out on several lines.
+	folds = regexp.MustCompile(`(\)|\(\s*[&|!])\s+`)
+)
+
+func readFilter(p *properties, name, otherwise string) string {
+	filter := folds.ReplaceAllString(p.text(ldapPrefix+name, otherwise), "$1")
+	if !strings.HasPrefix(filter, "(") {
+		filter = "(" + filter + ")"
+	}
+	// Hadoop puts the group filter inside an "and", so it may be several in a row.
+	filter = "(&" + filter + ")"
+	if _, err := ldap.CompileFilter(filter); err != nil {
+		p.fail(ldapPrefix+name, "is no LDAP filter: %w", err)
+	}
+	return filter
+}
+
+func readOverrides(p *properties, groupCase Case) map[string][]string {
+	const name = "hadoop.user.group.static.mapping.overrides"
+	users := map[string][]string{}
+	for _, entry := range split(p.text(name, "dr.who=;"), ";") {
+		user, list, _ := strings.Cut(entry, "=")
+		if user = strings.TrimSpace(user); user == "" || strings.Contains(list, "=") {
+			p.fail(name, "is not of the form user1=group1,group2;user2=;")
+		}
+		users[user] = tidy(split(list, ","), groupCase)
+	}
+	return users
+}
