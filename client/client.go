@@ -18,6 +18,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,8 @@ type Config struct {
 	User string
 	// Source names this pod or job in the audit log.
 	Source string
+	// Tags help the daemon to choose a resource group. None may hold a comma.
+	Tags []string
 	// Wait is how long a call keeps trying while no daemon answers. Zero means
 	// 30 seconds, and a negative value that it tries once.
 	Wait time.Duration
@@ -65,6 +68,8 @@ type Client struct {
 	link   *link
 	keys   pb.KeyServiceClient
 	config Config
+	// tags are the config's, as they are sent.
+	tags string
 }
 
 // A link is the connection that a client shares with those from [Client.As].
@@ -79,6 +84,11 @@ type link struct {
 // New returns a client. It reads the files that config names, and connects on
 // the first call.
 func New(config Config) (*Client, error) {
+	for _, tag := range config.Tags {
+		if strings.Contains(tag, ",") {
+			return nil, fmt.Errorf("the tag %q has a comma; give each tag by itself", tag)
+		}
+	}
 	address, err := findDaemon(config.Address)
 	if err != nil {
 		return nil, err
@@ -108,7 +118,7 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	config.Wait = cmp.Or(config.Wait, defaultWait)
-	return &Client{link: l, keys: pb.NewKeyServiceClient(l), config: config}, nil
+	return &Client{link: l, keys: pb.NewKeyServiceClient(l), config: config, tags: strings.Join(config.Tags, ",")}, nil
 }
 
 func findDaemon(given string) (wire.Address, error) {
@@ -156,7 +166,9 @@ func (c *Client) outgoing(ctx context.Context) context.Context {
 			ctx = wire.AppendMetadata(ctx, name, value)
 		}
 	}
-	return wire.AppendMetadata(wire.AppendMetadata(ctx, wire.UserKey, c.config.User), wire.SourceKey, c.config.Source)
+	ctx = wire.AppendMetadata(ctx, wire.UserKey, c.config.User)
+	ctx = wire.AppendMetadata(ctx, wire.SourceKey, c.config.Source)
+	return wire.AppendMetadata(ctx, wire.TagsKey, c.tags)
 }
 
 // retry runs attempt until a daemon has answered it, or the wait is over.

@@ -10,7 +10,7 @@ import (
 )
 
 func TestUsesTLS(t *testing.T) {
-	for config, want := range map[client.Config]bool{
+	for config, want := range map[*client.Config]bool{
 		{Address: "hub.example:7443"}:                              true,
 		{Address: "127.0.0.1:7443"}:                                false,
 		{Address: "127.0.0.1:7443", TokenFile: "token"}:            true,
@@ -27,7 +27,7 @@ func TestUsesTLS(t *testing.T) {
 func TestNewReadsItsFiles(t *testing.T) {
 	ca := certtest.NewCA(t)
 	pair, gone := ca.Client("a"), filepath.Join(t.TempDir(), "gone")
-	for config, want := range map[client.Config]string{
+	for config, want := range map[*client.Config]string{
 		{TokenFile: gone}:                          "read the token",
 		{TokenFile: certtest.File(t, "\n")}:        "one token",
 		{TLS: client.TLS{CAFile: gone}}:            "read the CAs",
@@ -37,7 +37,7 @@ func TestNewReadsItsFiles(t *testing.T) {
 		{TLS: client.TLS{CertFile: pair.CertFile, KeyFile: ca.Client("b").KeyFile}}: "does not match",
 	} {
 		config.Address = "127.0.0.1:7443" // New does not connect
-		if _, err := client.New(config); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := client.New(*config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v; want %q", config, err, want)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 type connection struct {
 	address string
 	user    string
+	tags    string
 	wait    time.Duration
 	// These are for a daemon that listens with TLS.
 	tls       client.TLS
@@ -30,9 +31,10 @@ type call func(ctx context.Context, c *client.Client, args []string) error
 
 // connect makes cmd a client of the daemon, with the flags that go with that.
 func connect(cmd *cobra.Command, run call) *connection {
-	conn := &connection{wait: 3 * time.Second}
+	conn := &connection{wait: 3 * time.Second, tags: os.Getenv("KEYBERG_TAGS")}
 	cmd.Flags().Func("addr", "the daemon's `ADDR` (default: $KEYBERG_ADDR, else the default socket)", into(&conn.address, parseAddr))
 	cmd.Flags().Func("user", "the `NAME` of the end user to act for", into(&conn.user, nonEmpty))
+	cmd.Flags().Func("tags", "the `TAGS`, with commas between, that help to choose a resource group (default: $KEYBERG_TAGS)", into(&conn.tags, nonEmpty))
 	cmd.Flags().Func("wait", "the `DURATION` to wait for a daemon that is starting; 0 tries once (default 3s)", into(&conn.wait, parseWait))
 	for _, flag := range []struct {
 		name, usage string
@@ -66,6 +68,7 @@ func (c *connection) config() client.Config {
 		Address:   c.address,
 		User:      c.user,
 		Source:    os.Getenv("KEYBERG_SOURCE"),
+		Tags:      splitTags(c.tags),
 		Wait:      cmp.Or(c.wait, -1), // to the client, zero means its own default
 		TLS:       c.tls,
 		TokenFile: c.tokenFile,
@@ -98,6 +101,15 @@ func (c *connection) keyIDFlag(cmd *cobra.Command, keyID *string, name, usage st
 func parseAddr(value string) (string, error) {
 	_, err := parseAddress(value)
 	return value, err
+}
+
+func splitTags(list string) (tags []string) {
+	for tag := range strings.SplitSeq(list, ",") {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
 }
 
 func parseWait(value string) (time.Duration, error) {

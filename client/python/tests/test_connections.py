@@ -63,6 +63,24 @@ def test_user_and_source_reach_the_audit_log(new_daemon):
     assert (line["user"], line["source"]) == ("zoë", "job-1")
 
 
+def test_tags_choose_the_resource_group(new_daemon):
+    daemon = new_daemon(ON_SOCKET + "resource_groups: {file: groups.json}", start=False)
+    groups = {
+        "rootGroups": [{"name": "all", "hardConcurrencyLimit": 9, "maxQueued": 9}],
+        "selectors": [{"clientTags": ["etl", "größe"], "group": "all"}],
+    }
+    (daemon.folder / "groups.json").write_text(json.dumps(groups))
+    daemon.start()
+    with keyberg.Client(daemon.address, tags=["größe", "etl"]) as client:
+        client.generate_key("default")
+    with keyberg.Client(daemon.address, tags=["etl"]) as client, pytest.raises(keyberg.DeniedError):
+        client.generate_key("default")
+    with pytest.raises(ValueError, match="comma"):
+        keyberg.Client(daemon.address, tags=["a,b"])
+    with pytest.raises(TypeError, match="list"):
+        keyberg.Client(daemon.address, tags="etl")
+
+
 def test_a_late_start_and_a_restart(new_daemon):
     daemon = new_daemon(start=False)
     with keyberg.Client(daemon.address) as client:

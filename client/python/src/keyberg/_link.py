@@ -58,6 +58,7 @@ class Settings:
     address: str | None
     user: str | None
     source: str | None
+    tags: str
     wait: float
     timeout: float | None
     tls_ca_file: str | None
@@ -115,7 +116,11 @@ class Link:
 
     def metadata(self) -> tuple[tuple[str, str | bytes], ...]:
         pairs: list[tuple[str, str | bytes]] = [*trace_headers().items()]
-        names = {"keyberg-user": self.settings.user, "keyberg-source": self.settings.source}
+        names = {
+            "keyberg-user": self.settings.user,
+            "keyberg-source": self.settings.source,
+            "keyberg-tags": self.settings.tags,
+        }
         for name, value in names.items():
             if value:
                 plain = value.isascii() and value.isprintable()

@@ -39,6 +39,11 @@ final class Caller {
     return settings.timeout();
   }
 
+  /** The job's user is never kept, since Parquet shares one client among all in a JVM. */
+  String user() {
+    return settings.userFromJob() ? JobUser.current(System.getenv()) : settings.user();
+  }
+
   /** Makes a key call. All of them are safe to repeat. */
   <T> T call(Function<KeyServiceBlockingStub, T> method) {
     return retry(
@@ -77,8 +82,9 @@ final class Caller {
   private Channel channel() {
     Connection connection = Connection.to(settings.endpoint());
     Metadata headers = new Metadata();
-    put(headers, "keyberg-user", settings.user());
+    put(headers, "keyberg-user", user());
     put(headers, "keyberg-source", settings.source());
+    put(headers, "keyberg-tags", settings.tags());
     TraceContext.addTo((name, value) -> put(headers, name, value));
     String token = connection.token();
     if (token != null) {

@@ -51,6 +51,15 @@ public final class KeybergClient {
     mode = parsed.mode();
   }
 
+  /**
+   * Returns the end user for whom a call from this thread would act, or empty text for none.
+   *
+   * @throws IllegalStateException if that is the job's user, and Hadoop cannot tell who it is
+   */
+  public String user() {
+    return caller.user();
+  }
+
   /** Makes a random data key of 16, 24, 32 or 64 bytes, and wraps it under a master key. */
   public DataKey generateKey(String keyId, int length, byte[] aad) {
     GenerateKeyRequest request =

@@ -2,17 +2,21 @@ package io.keyberg;
 
 import io.keyberg.v1.WrapMode;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 
 /** The keyberg.* settings, checked. Text that is not set is empty. */
 record Settings(
     Endpoint endpoint,
     String user,
+    boolean userFromJob,
     String source,
+    String tags,
     Duration maxWait,
     Duration timeout,
     WrapMode mode) {
@@ -40,7 +44,9 @@ record Settings(
           "wait",
           "timeout",
           "user",
+          "user-from",
           "source",
+          "tags",
           "mode",
           "tls.ca-file",
           "tls.cert-file",
@@ -71,7 +77,9 @@ record Settings(
     return new Settings(
         endpoint,
         given.getOrDefault("user", ""),
+        userFromJob(given),
         given.getOrDefault("source", env.getOrDefault("KEYBERG_SOURCE", "")),
+        tags(given.getOrDefault("tags", "")),
         duration("wait", given.getOrDefault("wait", "30s")),
         timeout,
         mode(given.getOrDefault("mode", "")));
@@ -95,6 +103,29 @@ record Settings(
           }
         });
     return given;
+  }
+
+  private static boolean userFromJob(Map<String, String> given) {
+    String from = given.get("user-from");
+    if (from == null) {
+      return false;
+    }
+    if (!from.equals("job")) {
+      throw new IllegalArgumentException(
+          "keyberg.user-from is \"" + from + "\"; use job, or remove it");
+    }
+    if (given.containsKey("user")) {
+      throw new IllegalArgumentException(
+          "keyberg.user and keyberg.user-from are both set; remove one");
+    }
+    return true;
+  }
+
+  private static String tags(String list) {
+    return Arrays.stream(list.split(","))
+        .map(String::strip)
+        .filter(tag -> !tag.isEmpty())
+        .collect(Collectors.joining(","));
   }
 
   private static Duration duration(String name, String text) {

@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.OutputStream;
+import java.nio.file.Files;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -88,6 +89,19 @@ class KeysIT extends DaemonCase {
     daemon.start().client("keyberg.user", name, "keyberg.source", "job of " + name).listKeys();
     daemon.awaitAudit("\"user\":\"" + name + "\"");
     daemon.awaitAudit("\"source\":\"job of " + name + "\"");
+  }
+
+  @Test
+  void tagsChooseTheResourceGroup() throws Exception {
+    Files.writeString(
+        daemon.file("groups.json"),
+        """
+        {"rootGroups": [{"name": "all", "hardConcurrencyLimit": 9, "maxQueued": 9}],
+         "selectors": [{"clientTags": ["etl", "größe"], "group": "all"}]}""");
+    daemon.with("resource_groups: {file: groups.json}").start();
+    daemon.client("keyberg.tags", "größe, etl").generateKey("default", 32, null);
+    assertFails(
+        "DENIED", () -> daemon.client("keyberg.tags", "etl").generateKey("default", 32, null));
   }
 
   @Test

@@ -21,6 +21,7 @@ class SettingsIT {
     "keyberg.wait, 30, keyberg.wait",
     "keyberg.wait, -1s, keyberg.wait",
     "keyberg.timeout, 0s, keyberg.timeout",
+    "keyberg.user-from, spark, use job",
     "keyberg.mode, DIRECT, keyberg.mode",
     "keyberg.address, host, host:port",
     "keyberg.address, :7443, host:port",
@@ -56,6 +57,17 @@ class SettingsIT {
     assertEquals(
         withToken,
         parse(Map.of("keyberg.address", address, "keyberg.token-file", "t")).endpoint().usesTls());
+  }
+
+  @Test
+  void refusesTwoUsers() {
+    Map<String, String> both = Map.of("keyberg.user", "a", "keyberg.user-from", "job");
+    DaemonCase.assertSays("both", assertThrows(IllegalArgumentException.class, () -> parse(both)));
+  }
+
+  @Test
+  void tagsAreTrimmed() {
+    assertEquals("etl,low cost", parse(Map.of("keyberg.tags", " etl, ,low cost,")).tags());
   }
 
   @Test

@@ -34,7 +34,10 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
           MODE + " is \"" + mode + "\", but Iceberg's keys are always wrapped direct; remove it");
     }
     // A bad setting should fail the catalog, not its first commit.
-    new KeybergClient(ours);
+    KeybergClient checked = new KeybergClient(ours);
+    // The job's user is fixed here, for executors and Iceberg's thread pools may run as another.
+    ours.put("keyberg.user", checked.user());
+    ours.remove("keyberg.user-from");
     settings = ours;
   }
 
