@@ -22,6 +22,9 @@ PYTHON := $(TOOLS)/python/bin
 MVN := mvn --batch-mode --quiet
 HOST = $(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)
 LINUX = $(filter linux/%,$(PLATFORMS))
+# With the same settings, tests, linters and releases share what has been compiled.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
 export TOOLS
 export KEYBERG_BIN := $(CURDIR)/bin/keyberg
 export KEYBERG_JAR := $(CURDIR)/client/java/target/keyberg-client.jar
@@ -31,7 +34,7 @@ export KEYBERG_PYTHON := $(PYTHON)/python
 .PHONY: test-python test-java test-spark test-flink dist test-dist image image-files test-image soak
 
 build: ## Build bin/keyberg
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X github.com/keyberg/keyberg/internal/version.stamp=$(VERSION)' -o bin/ ./cmd/...
+	go build -ldflags '-X github.com/keyberg/keyberg/internal/version.stamp=$(VERSION)' -o bin/ ./cmd/...
 
 jar: ## Build client/java/target/keyberg-client.jar
 	$(MVN) -f client/java package -DskipTests
@@ -63,7 +66,7 @@ proto-check:
 	$(if $(LAST_RELEASE),buf breaking --against '.git#ref=$(LAST_RELEASE)')
 
 race:
-	GODEBUG=fips140=on KEYBERG_TEST_SERVERS=1 go test -race -timeout 20m ./...
+	CGO_ENABLED=1 GODEBUG=fips140=on KEYBERG_TEST_SERVERS=1 go test -race -timeout 20m ./...
 	cd bench && go test ./...
 
 test-python: build
@@ -107,8 +110,8 @@ test-image: ## Run the images under runc; needs root
 	KEYBERG_TEST_SERVERS=1 go test -tags image -count=1 -run '^TestImage' ./deploy
 
 cross:
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -trimpath ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath ./...
+	GOOS=linux GOARCH=arm64 go build ./cmd/keyberg ./client/...
+	GOOS=darwin GOARCH=arm64 go build ./cmd/keyberg ./client/...
 
 generate: ## Generate the Go and Python code from proto/
 	buf format --write && buf generate && $(PYTHON)/python client/python/scripts/generate.py
