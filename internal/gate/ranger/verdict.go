@@ -176,7 +176,10 @@ func (a *asker) contest(typ int32, access string, chain []string, roots []part, 
 			continue
 		}
 		for _, r := range p.resources {
-			applies := unless(p.doubt).and(valid(p.schedules, a.now)).and(unless(r.doubt))
+			applies := unless(p.doubt).and(valid(p.schedules, a.now))
+			if len(chain) > 0 || r.levels[0].name != "url" { // whichever URL it is, it lies under the service
+				applies = applies.and(unless(r.doubt))
+			}
 			levels := a.def.bind(r.levels, a.User)
 			if f := bars.and(applies); f.truth != no && r.reaches(chain, true) {
 				c.bars = append(c.bars, &claim{levels, p.priority, f, p})
