@@ -98,9 +98,10 @@ func (a *asker) matches(it *item, access string) finding {
 	}
 	f := a.inAny(it.groups)
 	for _, user := range it.users {
-		if user == "{OWNER}" {
+		switch user {
+		case "{OWNER}":
 			f = f.or(a.owner)
-		} else if user == a.User || user == "{USER}" {
+		case a.User, "{USER}":
 			f = known(true)
 		}
 	}
