@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -71,6 +72,7 @@ func (r *rig) flood() {
 					flood.Go(func() error { return untilCanceled(load.Closed(ctx, callers, 100*r.turn, call)) })
 				}
 			}
+			time.Sleep(r.turn) // a group may first spend a second's worth at once
 			sample, err := load.Open(r.ctx, 1000, 2*r.turn, a.Unwrap(hot))
 			stop()
 			return sample, cmp.Or(err, flood.Wait())
