@@ -1,5 +1,3 @@
-//go:build unix
-
 // Package pgtest runs a real PostgreSQL on loopback for the length of a test.
 package pgtest
 
