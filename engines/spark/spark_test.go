@@ -76,6 +76,7 @@ func TestSpark(t *testing.T) {
 		{"TableLife", l.testTableLife},
 		{"OtherCatalog", l.testOtherCatalog},
 		{"Refusals", l.testRefusals},
+		{"Ranger", l.testRanger},
 		{"StockClient", l.testStockClient},
 		{"Listener", l.testListener},
 		{"ParquetFromSpark", l.testParquetFromSpark},

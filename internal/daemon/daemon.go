@@ -160,7 +160,7 @@ func (d *Daemon) apply(cfg *config.Config) error {
 		return err
 	}
 	router := newRouter(cfg, backends)
-	g.Names = router.Names
+	g.Tables, g.Names = router.Tables, router.Names
 	d.service.Store(&service.Service{
 		Gate:           g,
 		Keys:           router,

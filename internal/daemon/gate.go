@@ -72,7 +72,7 @@ func (d *Daemon) closeSources(all, keep sources) {
 	}
 }
 
-// newGate returns cfg's gate but for its Names. It adds to opened, even if it fails.
+// newGate returns cfg's gate but for its Tables and Names. It adds to opened, even if it fails.
 func (d *Daemon) newGate(cfg *config.Config, opened sources) (g *gate.Gate, err error) {
 	logger := d.opts.Logger
 	g = &gate.Gate{Audit: d.audit, Running: d.running, Scheduler: d.scheduler}

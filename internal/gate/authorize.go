@@ -97,21 +97,28 @@ func (a *Asker) decideKeyless(access Access) Verdict {
 // decide looks for a deny of an action on a key and, if it needs one, for an allow.
 func (a *Asker) decide(ctx context.Context, action policy.Action, keyID string, needsAllow bool) (Verdict, error) {
 	g, q := a.gate, a.question(action, keyID)
-	v, withRanger := Verdict{Allowed: true}, g.Hive != nil || g.KMS != nil
+	v, withRanger := Verdict{Allowed: true}, needsAllow && (g.Hive != nil || g.KMS != nil)
 	if needsAllow {
 		if v = byRules(g.Policy, q); !v.Allowed && !a.underRanger() {
 			return v, nil
 		}
 	}
-	denying := g.Policy.Denying(q)
-	if denied, ok := a.deniedOn(denying, keys.Literally(keyID)); ok {
+	denying, own := g.Policy.Denying(q), keys.Literally(keyID)
+	if denied, ok := a.deniedOn(denying, own); ok {
 		return denied, nil
 	}
-	if len(denying) == 0 && !withRanger {
+	if withRanger {
+		own.Tables = g.Tables(keyID)
+		var err error
+		if v, err = a.byRanger(v, action, own); err != nil || !v.Allowed {
+			return v, err
+		}
+	} else if len(denying) == 0 {
 		return v, nil
 	}
 
-	// Only now, since a KMS may have to be asked for the key's other names.
+	// Only now, since a KMS may have to be asked for the key's other names. Who is
+	// refused anyway must neither spend its quota nor learn from its answer.
 	names, err := g.Names(ctx, keyID)
 	if errors.Is(err, fault.InvalidRequest) {
 		return Verdict{}, err
@@ -121,16 +128,11 @@ func (a *Asker) decide(ctx context.Context, action policy.Action, keyID string, 
 	if denied, ok := a.deniedOn(denying, names); ok {
 		return denied, nil
 	}
-	if !needsAllow {
+	if !withRanger || len(names.Spellings) == 1 {
 		return v, nil
 	}
-	if v, denied, err := a.byRangerKMS(v, action, names); err != nil || denied || g.Hive == nil || len(names.Tables) == 0 {
-		return v, err
-	} else if !v.Allowed && !names.OwnTables {
-		// Tables that come by another name of the key can only withhold it.
-		return v, nil
-	}
-	return a.byRangerHive(action, names.Tables)
+	// The key id itself is allowed, so its other names and their tables can only withhold.
+	return a.byRanger(v, action, names)
 }
 
 func byRules(p *policy.Policy, q policy.Question) Verdict {

@@ -33,6 +33,8 @@ type Gate struct {
 	Policy *policy.Policy
 	// Hive and KMS return Ranger's policies for such a service. Each may be nil.
 	Hive, KMS func() (*ranger.Policies, error)
+	// Tables returns those of a key id's own route. Only Ranger needs it.
+	Tables func(keyID string) []string
 	// Names returns what stands behind a key id.
 	Names func(ctx context.Context, keyID string) (keys.Names, error)
 

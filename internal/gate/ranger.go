@@ -25,6 +25,15 @@ func reads(action policy.Action) bool {
 	return action == policy.Unwrap || action == policy.Decrypt || action == policy.Scan
 }
 
+// byRanger adds the word of both services to the verdict of the rules.
+func (a *Asker) byRanger(rules Verdict, action policy.Action, names keys.Names) (Verdict, error) {
+	v, denied, err := a.byRangerKMS(rules, action, names)
+	if err != nil || denied || a.gate.Hive == nil || len(names.Tables) == 0 {
+		return v, err
+	}
+	return a.byRangerHive(action, names.Tables)
+}
+
 // byRangerKMS adds the KMS service's word to the verdict of the rules. As with
 // them, an allow holds for the key id, and a deny for all the key's names.
 func (a *Asker) byRangerKMS(rules Verdict, action policy.Action, names keys.Names) (_ Verdict, denied bool, _ error) {

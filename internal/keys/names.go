@@ -16,12 +16,18 @@ type Names struct {
 	Spellings []glob.Pattern
 	// Tables are those of every route that leads to one of these keys.
 	Tables []string
-	// OwnTables says that some are those of the key id's own route.
-	OwnTables bool
 }
 
 // Literally returns what is known of a key id without asking anyone.
 func Literally(keyID string) Names { return Names{Spellings: []glob.Pattern{glob.Literal(keyID)}} }
+
+// Tables returns those of the key id's own route, and asks nobody.
+func (r *Router) Tables(keyID string) []string {
+	if route := r.find(keyID); route != nil {
+		return route.Tables
+	}
+	return nil
+}
 
 // Names may have to ask a KMS, whose answer is cached.
 func (r *Router) Names(ctx context.Context, keyID string) (Names, error) {
@@ -30,7 +36,7 @@ func (r *Router) Names(ctx context.Context, keyID string) (Names, error) {
 	if route == nil {
 		return all, nil
 	}
-	all.Tables, all.OwnTables = slices.Clip(route.Tables), len(route.Tables) > 0
+	all.Tables = slices.Clip(route.Tables)
 	for _, t := range route.targets() {
 		name := cmp.Or(t.Key, keyID)
 		aliases, err := t.Backend.Aliases(ctx, name)

@@ -40,7 +40,7 @@ func (s *Service) UnwrapBatch(ctx context.Context, who gate.Identity, items []It
 		return err
 	}
 	if len(items) == 0 {
-		return s.Gate.Do(ctx, who, gate.Access{Action: policy.Unwrap, Keyless: true}, gate.Facts{}, func(context.Context, *gate.Facts) error { return nil })
+		return s.Gate.Do(ctx, who, gate.Access{Action: policy.Unwrap, Keyless: true, Early: true}, gate.Facts{}, func(context.Context, *gate.Facts) error { return nil })
 	}
 	if pass, entered := s.enterBatch(ctx, who, items); entered {
 		defer pass.Close()

@@ -102,13 +102,18 @@ func ParseImpersonation(data []byte) ([]Impersonation, error) {
 			Impersonation
 			OldOriginal *string `json:"originalUser"`
 			OldNew      *string `json:"newUser"`
+			Role        *string `json:"original_role"`
 		}
 		rule.OldOriginal, rule.OldNew, rule.OriginalUser = &rule.OriginalUser, &rule.NewUser, ".*"
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.DisallowUnknownFields()
 		err := decoder.Decode(&rule)
-		if err == nil && rule.OriginalUser == "" {
-			err = errors.New("original_user is empty; leave it out to mean anyone")
+		if rule.Role != nil {
+			rule.OriginalRole = *rule.Role
+		}
+		// In Trino an empty pattern matches nobody.
+		if err == nil && (rule.OriginalUser == "" || rule.Role != nil && *rule.Role == "") {
+			err = errors.New("original_user or original_role is empty; leave it out to mean anyone")
 		}
 		if err = cmp.Or(err, rule.Check()); err != nil && !errors.Is(err, errNoCapture) {
 			return nil, fmt.Errorf("impersonation[%d]: %w", i, err)

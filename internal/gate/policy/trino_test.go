@@ -54,7 +54,8 @@ func TestImpersonationFile(t *testing.T) {
 		{"original_user": "cat", "new_user": "$1"},
 		{"new_user": "guest"}]}`), "ann>bob !ann/temps>bob !dan>bob dan>guest !cat>guest")
 	for _, bad := range []string{`[`, `{"impersonation": [{}]}`, `{"impersonation": [{"new_user": "("}]}`,
-		`{"impersonation": [{"new_user": "a", "alow": false}]}`, `{"impersonation": [{"new_user": "a", "original_user": ""}]}`} {
+		`{"impersonation": [{"new_user": "a", "alow": false}]}`, `{"impersonation": [{"new_user": "a", "original_user": ""}]}`,
+		`{"impersonation": [{"new_user": "a", "original_role": ""}]}`} {
 		if _, err := policy.ParseImpersonation([]byte(bad)); err == nil {
 			t.Errorf("%s loads", bad)
 		}
