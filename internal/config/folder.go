@@ -51,6 +51,11 @@ func (c *Config) checkFolders() error {
 	rest := *c
 	rest.SharedFolders = nil
 	own := pathsIn(reflect.ValueOf([]any{rest, Path(c.File.Path)}))
+	if len(c.SharedFolders) > 0 && c.Groups != nil && c.Groups.LDAP != nil {
+		for _, path := range c.Groups.Options().LDAP.Files() {
+			own = append(own, Path(path))
+		}
+	}
 	for i, f := range c.SharedFolders {
 		for _, path := range own {
 			for _, spelling := range spellingsOf(path) {

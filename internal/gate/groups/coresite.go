@@ -39,10 +39,12 @@ type site struct {
 	values map[string]string
 	final  map[string]bool
 	files  int
+	// included are the paths that its includes name.
+	included []string
 }
 
-func readCoreSite(path string) (map[string]string, error) {
-	s := site{values: map[string]string{}, final: map[string]bool{}}
+func readCoreSite(path string) (*site, error) {
+	s := &site{values: map[string]string{}, final: map[string]bool{}}
 	root, err := readXML(path)
 	if err != nil {
 		return nil, err
@@ -50,7 +52,7 @@ func readCoreSite(path string) (map[string]string, error) {
 	if root.XMLName.Local != "configuration" {
 		return nil, fmt.Errorf("%s is no core-site.xml: it lacks <configuration>", path)
 	}
-	return s.values, s.take(path, *root)
+	return s, s.take(path, *root)
 }
 
 func readXML(path string) (*element, error) {
@@ -126,6 +128,7 @@ func (s *site) include(from string, e element) error {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(from), path)
 	}
+	s.included = append(s.included, path)
 	root, err := readXML(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && len(e.Children) > 0 && e.Children[0].XMLName.Local == "fallback":

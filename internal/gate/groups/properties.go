@@ -25,6 +25,8 @@ type properties struct {
 	values map[string]string
 	// dir is where relative paths start. It is empty without a core-site.xml.
 	dir string
+	// included are the files that core-site.xml includes.
+	included []string
 	// provider is the prefix of a composite mapping's properties, or empty.
 	provider string
 	asked    map[string]bool
@@ -34,16 +36,36 @@ type properties struct {
 func readProperties(o *LDAP) (*properties, error) {
 	p := &properties{values: map[string]string{}, asked: map[string]bool{}}
 	if o.CoreSite != "" {
-		var err error
-		if p.values, err = readCoreSite(o.CoreSite); err != nil {
+		s, err := readCoreSite(o.CoreSite)
+		if err != nil {
 			return nil, err
 		}
-		p.dir = filepath.Dir(o.CoreSite)
+		p.values, p.included, p.dir = s.values, s.included, filepath.Dir(o.CoreSite)
 	}
 	maps.Copy(p.values, o.Settings)
 	p.chooseProvider()
 	return p, p.err
 }
+
+// Files returns the password files and stores that the properties name, and the
+// files that CoreSite includes. It leaves properties that cannot be read to [Open].
+func (o *LDAP) Files() []string {
+	p, err := readProperties(o)
+	if err != nil {
+		return nil
+	}
+	files := p.included
+	for _, name := range slices.Sorted(maps.Keys(p.values)) {
+		if strings.HasPrefix(name, mapping) && namesFile.MatchString(name) {
+			if path := p.path(name); path != "" {
+				files = append(files, path)
+			}
+		}
+	}
+	return files
+}
+
+var namesFile = regexp.MustCompile(`\.(password\.file|ssl\.keystore|ssl\.truststore)$`)
 
 func (p *properties) fail(name, format string, args ...any) {
 	if p.err == nil {
