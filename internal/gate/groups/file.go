@@ -85,7 +85,7 @@ func (f *file) poll() error {
 	case bytes.Equal(data, f.current):
 		f.confirm(f.state.Load().users)
 	case !settled:
-	case len(data) == 0:
+	case len(bytes.TrimSpace(data)) == 0:
 		return fmt.Errorf("%s has become empty; if there are to be no groups, leave a # comment in it", f.File)
 	default:
 		if err := f.adopt(data); err != nil {

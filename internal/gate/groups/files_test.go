@@ -30,7 +30,7 @@ func TestGroupFile(t *testing.T) {
 }
 
 func TestGroupFileIsFollowed(t *testing.T) {
-	for _, bad := range []string{"no colon", "", "a\x00:\x00b\x00", "removed"} {
+	for _, bad := range []string{"no colon", "", " \n", "a\x00:\x00b\x00", "removed"} {
 		synctest.Test(t, func(t *testing.T) {
 			path := certtest.File(t, "one:alice")
 			s := open(t, Options{File: path, MaxStale: 2 * time.Minute})

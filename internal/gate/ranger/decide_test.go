@@ -87,6 +87,8 @@ func TestTables(t *testing.T) {
 		"an overriding MASK_NONE":        {of(all, rt.On("s.t.c").Mask("MASK", "ann"), rt.On("s.t.c").Mask("MASK_NONE", "ann").Override()), "s.t", "allow"},
 		"a MASK_NONE that ties":          {of(all, rt.On("s.t.c,d").Mask("MASK_NONE", "ann"), rt.On("s.t.c").Mask("MASK", "ann")), "s.t", "may deny"},
 		"a MASK_NONE that Hive ignores":  {of(all, rt.On("s.t.c").Mask("MASK", "ann"), rt.On("s.t.*").Mask("MASK_NONE", "ann").Override()), "s.t", "may deny"},
+		"a wildcard beside {USER}":       {of(all, rt.On("s.ann.c").Mask("MASK", "ann"), rt.On("s.{USER}*.c").Mask("MASK_NONE", "ann").Override()), "s.ann", "may deny"},
+		"{USER} is no wildcard":          {of(all, rt.On("s.ann.c").Mask("MASK", "ann"), rt.On("s.{USER}.c").Mask("MASK_NONE", "ann").Override()), "s.ann", "allow"},
 		"an override leaves a filter":    {of(allow("*.*.*").Override(), rt.On("s.t").Filter("a=1", "ann")), "s.*", "deny: filters the rows"},
 		"an empty filter":                {of(all, rt.On("s.t").Filter("", "ann").Filter("a=1", "group:staff")), "s.t", "allow"},
 		"a script never grants":          {of(rt.On("s.*.*").Add("policyItems", script)), "s.t", "may allow: _expression"},

@@ -24,6 +24,11 @@ type level struct {
 
 func (l *level) matchesAll() bool { return l.all && !l.excludes }
 
+// hasWildcards is for a level that is bound to its user.
+func hasWildcards(l level) bool {
+	return l.all || slices.ContainsFunc(l.patterns, func(p pattern) bool { return slices.Contains(p, anyRun) || slices.Contains(p, anyOne) })
+}
+
 func (l *level) match(name string) bool {
 	listed := l.all || slices.Contains(l.literals, name) ||
 		slices.ContainsFunc(l.patterns, func(p pattern) bool { return p.match(name) })

@@ -185,7 +185,7 @@ func (a *asker) contest(typ int32, access string, chain []string, roots []part, 
 			if f := bars.and(applies); f.truth != no && r.reaches(chain, true) {
 				c.bars = append(c.bars, &claim{levels, p.priority, f, p})
 			}
-			if typ != accessPolicy && slices.ContainsFunc(r.levels, func(l level) bool { return l.all || l.patterns != nil }) {
+			if typ != accessPolicy && slices.ContainsFunc(levels, hasWildcards) {
 				// Hive may pass over this policy, and then apply another's mask.
 				applies = applies.and(unless("an exemption with wildcards"))
 			}
