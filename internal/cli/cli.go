@@ -29,18 +29,20 @@ const (
 // Run runs a command line and returns its exit status. As in [os.Args], the
 // first argument is the program's name.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	con := console{stdin: stdin, stdout: stdout, stderr: stderr, strayKeys: strayKeys(args[1:])}
+	return run(ctx, con, rootCommand(con, args[0]), args[1:])
+}
+
+func run(ctx context.Context, con console, root *cobra.Command, args []string) int {
 	// With GODEBUG=http2debug=2, libraries print whole frames, keys and all, there.
 	log.SetOutput(io.Discard)
-
-	con := console{stdin: stdin, stdout: stdout, stderr: stderr, strayKeys: strayKeys(args[1:])}
 	if err := harden.Seal(); err != nil {
 		con.complain(err)
 		return exitFailed
 	}
-	root := rootCommand(con, args[0])
-	root.SetArgs(args[1:])
+	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	switch status, said := errors.AsType[exitStatus](err); {
+	switch status, said := errors.AsType[ExitStatus](err); {
 	case err == nil:
 		return exitDone
 	case said:
@@ -54,22 +56,24 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 func rootCommand(con console, argv0 string) *cobra.Command {
-	root := group(&cobra.Command{
+	return asRoot(con, &cobra.Command{
 		Use:   "keyberg",
 		Short: "keyberg wraps and unwraps data keys, and encrypts streams, beside a query engine",
 		Example: `  keyberg serve &
   keyberg encrypt --key-id default -o report.kb report.csv
   keyberg decrypt report.kb`,
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
 	},
 		serveCommand(con, argv0), statusCommand(con), doctorCommand(con), keysCommand(con), purgeCommand(con),
 		generateCommand(con), wrapCommand(con), unwrapCommand(con), rewrapCommand(con),
 		encryptCommand(con), decryptCommand(con), benchCommand(con),
 		policyCommand(con), resourceGroupsCommand(con), selectorsCommand(con), workCommand(con),
-		keyringCommand(con), configCommand(con), copyCommand(), completionCommand(con),
+		keyringCommand(con), configCommand(con), copyCommand(),
 	)
+}
+
+func asRoot(con console, root *cobra.Command, commands ...*cobra.Command) *cobra.Command {
+	root.Version, root.SilenceErrors, root.SilenceUsage = version.String(), true, true
+	group(root, append(commands, completionCommand(con, root.Name()))...)
 	addHelpCommand(root)
 	root.SetIn(con.stdin)
 	root.SetOut(con.stdout)
@@ -81,7 +85,7 @@ func rootCommand(con console, argv0 string) *cobra.Command {
 func addHelpCommand(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
-	help.Example = "  keyberg help keyring import"
+	help.Example = "  " + root.Name() + " help completion"
 	help.Args = func(_ *cobra.Command, args []string) error {
 		if parent, rest, _ := root.Find(args); len(rest) > 0 {
 			return unknownCommand(parent, rest[0])

@@ -12,6 +12,13 @@ import (
 // cobra's checks before that, and so is wrong usage.
 type failure struct{ error }
 
+func (f failure) Unwrap() error { return f.error }
+
+// An ExitStatus ends a command that has said all that there is to say.
+type ExitStatus int
+
+func (s ExitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
 func isFailure(err error) bool {
 	_, ok := errors.AsType[failure](err)
 	return ok

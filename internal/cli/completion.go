@@ -10,13 +10,13 @@ import (
 
 // completionCommand takes the place of cobra's, which answers an unknown shell
 // with status 0.
-func completionCommand(con console) *cobra.Command {
+func completionCommand(con console, program string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "completion bash|zsh|fish",
 		Short: "Print a shell's completion script",
-		Example: `  source <(keyberg completion bash)
+		Example: strings.ReplaceAll(`  source <(keyberg completion bash)
   keyberg completion zsh > "${fpath[1]}/_keyberg"
-  keyberg completion fish > ~/.config/fish/completions/keyberg.fish`,
+  keyberg completion fish > ~/.config/fish/completions/keyberg.fish`, "keyberg", program),
 		ValidArgs: []string{"bash", "zsh", "fish"},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -15,7 +16,9 @@ import (
 type console struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
-	strayKeys      []*regexp.Regexp // what no error may repeat
+	// program begins each complaint.
+	program   string
+	strayKeys []*regexp.Regexp // what no error may repeat
 }
 
 // sayf writes a line for the user, as opposed to data.
@@ -29,7 +32,7 @@ func (c console) complain(err error) {
 	for _, key := range c.strayKeys {
 		message = key.ReplaceAllLiteralString(message, "[hidden: it looks like a key]")
 	}
-	c.sayf("keyberg: %s", message)
+	c.sayf("%s: %s", cmp.Or(c.program, "keyberg"), message)
 }
 
 func (c console) printJSON(value any) error {

@@ -16,14 +16,9 @@ import (
 	"github.com/keyberg/keyberg/internal/gate/policy"
 )
 
-// An exitStatus ends a command that has said all that there is to say.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
 const (
-	exitDenied     exitStatus = 1
-	exitCannotTell exitStatus = 2
+	exitDenied     ExitStatus = 1
+	exitCannotTell ExitStatus = 2
 )
 
 type policyFlags struct {

@@ -1,0 +1,14 @@
+// Command keyberg-table inspects, verifies and reads Iceberg tables. See docs/tables.md.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/keyberg/keyberg/internal/cli"
+	"github.com/keyberg/keyberg/internal/tablecli"
+)
+
+func main() {
+	os.Exit(tablecli.Run(context.Background(), os.Args, cli.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
+}

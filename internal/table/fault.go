@@ -1,0 +1,35 @@
+package table
+
+import "fmt"
+
+// A Problem is a kind of fault. These names are in reports, and so never change.
+type Problem string
+
+// The problems.
+const (
+	// Changed covers a file that was swapped for another, which a cipher cannot tell from damage.
+	Changed   Problem = "changed"
+	Cut       Problem = "cut"
+	Missing   Problem = "missing"
+	Plaintext Problem = "plaintext"
+	// KeyMissing means an encrypted file whose key is nowhere, or does not open.
+	KeyMissing Problem = "key-missing"
+)
+
+// A Fault is something that is certainly wrong with one of a table's files.
+type Fault struct {
+	Problem Problem
+	Kind    Kind
+	Path    string
+	Detail  string
+}
+
+func (f *Fault) Error() string { return fmt.Sprintf("%s %q: %s", f.Kind, f.Path, f.Detail) }
+
+// Fault returns a [*Fault] of this file.
+func (f File) Fault(problem Problem, format string, args ...any) error {
+	return &Fault{Problem: problem, Kind: f.Kind, Path: f.Path, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Failed adds the file's name to an error that is no fault of it.
+func (f File) Failed(err error) error { return fmt.Errorf("%s %q: %w", f.Kind, f.Path, err) }

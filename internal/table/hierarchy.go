@@ -1,0 +1,109 @@
+package table
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"sync"
+
+	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/keyberg/keyberg/internal/fault"
+)
+
+// TimestampProperty says when a key-encryption key was made, in milliseconds.
+const TimestampProperty = "KEY_TIMESTAMP"
+
+// A kek is a key-encryption key. It is unwrapped once, and a failure is kept too,
+// so that ten thousand snapshots do not each wait for a KMS that is down.
+type kek struct {
+	once sync.Once
+	aead cipher.AEAD
+	err  error
+}
+
+// KeysOf returns the ids of a snapshot's manifest-list key and of the
+// key-encryption key above that. Each is empty if there is none.
+func (t *Table) KeysOf(snapshot *icetable.Snapshot) (listKey, kek string) {
+	listKey = t.listKeys[snapshot.SnapshotID]
+	if by := t.keys[listKey].EncryptedByID; by != nil && listKey != "" {
+		kek = *by
+	}
+	return listKey, kek
+}
+
+// ManifestList returns a snapshot's manifest list with its key. This is the one
+// step that may call the daemon. With an error the file still has its path.
+func (t *Table) ManifestList(ctx context.Context, snapshot *icetable.Snapshot) (f File, err error) {
+	f = File{Kind: ManifestList, Path: snapshot.ManifestList, Format: Avro}
+	listKeyID, kekID := t.KeysOf(snapshot)
+	switch {
+	case f.Path == "":
+		return f, fmt.Errorf("snapshot %d has no manifest list, and that early form of a table cannot be read", snapshot.SnapshotID)
+	case listKeyID == "":
+		return f, nil
+	case kekID == "":
+		return f, f.Fault(KeyMissing, "its key %q is not among the table's encryption-keys", listKeyID)
+	}
+	above, found := t.keys[kekID]
+	timestamp := above.Properties[TimestampProperty]
+	switch {
+	case !found:
+		return f, f.Fault(KeyMissing, "its key-encryption key %q is not among the table's encryption-keys", kekID)
+	case above.EncryptedByID == nil || *above.EncryptedByID != t.KeyID || t.KeyID == "":
+		return f, f.Fault(KeyMissing, "its key-encryption key %q is not under the table's master key %q", kekID, t.KeyID)
+	case timestamp == "":
+		return f, f.Fault(KeyMissing, "its key-encryption key %q has no %s", kekID, TimestampProperty)
+	}
+	aead, err := t.openKEK(ctx, above)
+	if errors.Is(err, fault.BadCiphertext) {
+		return f, f.Fault(KeyMissing, "its key-encryption key %q does not open under master key %q: metadata.json was changed, or the daemon has another key of that name", kekID, t.KeyID)
+	} else if err != nil {
+		return f, fmt.Errorf("key-encryption key %q: %w", kekID, err)
+	}
+	sealed, _ := base64.StdEncoding.DecodeString(t.keys[listKeyID].EncryptedKeyMetadata) // what is left of it will not open
+	metadata, err := aead.Open(nil, nil, sealed, []byte(timestamp))
+	if err != nil || len(metadata) == 0 {
+		return f, f.Fault(KeyMissing, "its key %q fails authentication: metadata.json was changed", listKeyID)
+	}
+	defer clear(metadata)
+	return f.withKey(metadata)
+}
+
+// withKey adds key metadata, and its length where nothing else gave one.
+func (f File) withKey(metadata []byte) (_ File, err error) {
+	if f.Key, err = ParseKey(metadata); err != nil {
+		return f, f.Failed(err)
+	}
+	if f.Key != nil && f.Size == 0 {
+		f.Size = f.Key.Length
+	}
+	return f, nil
+}
+
+func (t *Table) openKEK(ctx context.Context, entry icetable.EncryptionKey) (cipher.AEAD, error) {
+	stored, _ := t.keks.LoadOrStore(entry.KeyID, new(kek))
+	k := stored.(*kek)
+	k.once.Do(func() { k.aead, k.err = t.unwrapKEK(ctx, entry.EncryptedKeyMetadata) })
+	return k.aead, k.err
+}
+
+func (t *Table) unwrapKEK(ctx context.Context, encoded string) (cipher.AEAD, error) {
+	wrapped, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || len(wrapped) == 0 {
+		return nil, fault.BadCiphertext
+	}
+	key, err := t.unwrap(ctx, t.KeyID, wrapped)
+	if err != nil {
+		return nil, err
+	}
+	defer clear(key)
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, fault.BadCiphertext
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}

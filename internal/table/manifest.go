@@ -1,0 +1,117 @@
+package table
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+)
+
+// A Manifest is a row of a manifest list.
+type Manifest struct {
+	File
+	Row iceberg.ManifestFile
+}
+
+// An Entry is a row of a manifest. Several deletion vectors can share one file.
+type Entry struct {
+	File
+	Row iceberg.ManifestEntry
+}
+
+// Manifests reads a manifest list.
+func (t *Table) Manifests(ctx context.Context, list File) (manifests []Manifest, err error) {
+	var rows []iceberg.ManifestFile
+	if err := t.parseAvro(ctx, list, func(r io.Reader) (err error) {
+		rows, err = iceberg.ReadManifestList(r)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		f, err := File{Kind: ManifestFile, Path: row.FilePath(), Format: Avro, Size: row.Length()}.withKey(row.KeyMetadata())
+		if err != nil {
+			return nil, err
+		}
+		manifests = append(manifests, Manifest{f, row})
+	}
+	return manifests, nil
+}
+
+// Entries yields a manifest's rows, the deleted ones too, and ends at an error.
+func (t *Table) Entries(ctx context.Context, m Manifest) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		// All at once, or a panic in the loop's body would pass for a damaged file.
+		var rows []iceberg.ManifestEntry
+		if err := t.parseAvro(ctx, m.File, func(r io.Reader) (err error) {
+			rows, err = iceberg.ReadManifest(m.Row, r, false)
+			return err
+		}); err != nil {
+			yield(Entry{}, err)
+			return
+		}
+		for _, row := range rows {
+			f, err := fileOf(row.DataFile())
+			if !yield(Entry{f, row}, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func fileOf(d iceberg.DataFile) (File, error) {
+	f := File{Kind: Data, Path: d.FilePath(), Format: strings.ToLower(string(d.FileFormat())), Size: d.FileSizeBytes()}
+	switch content := d.ContentType(); {
+	case content == iceberg.EntryContentEqDeletes:
+		f.Kind = EqualityDeletes
+	case content == iceberg.EntryContentPosDeletes && f.Format == Puffin:
+		f.Kind = DeletionVector
+	case content == iceberg.EntryContentPosDeletes:
+		f.Kind = PositionDeletes
+	}
+	return f.withKey(d.KeyMetadata())
+}
+
+// parseAvro gives parse a file's plaintext, and sees that all of it is read.
+func (t *Table) parseAvro(ctx context.Context, f File, parse func(io.Reader) error) error {
+	object, err := t.OpenStream(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	source := &watchedReader{r: io.NewSectionReader(object, 0, object.Size())}
+	err = Guard(func() error { return parse(bufio.NewReaderSize(source, 64<<10)) })
+	_, _ = io.Copy(io.Discard, source) // it keeps its error
+	switch _, isFault := errors.AsType[*Fault](source.err); {
+	case isFault:
+		return source.err
+	case source.err != nil:
+		return f.Failed(source.err)
+	case err != nil && f.Key == nil:
+		return f.Fault(Changed, "it is not encrypted, and does not parse: %v", err)
+	case err != nil:
+		// It is just as its writer left it.
+		return f.Failed(err)
+	}
+	return nil
+}
+
+// A watchedReader keeps its failure, which a parser might reword or take for the end.
+type watchedReader struct {
+	r   io.Reader
+	err error
+}
+
+func (w *watchedReader) Read(p []byte) (n int, err error) {
+	if w.err != nil {
+		return 0, w.err
+	}
+	if n, err = w.r.Read(p); err != io.EOF { //nolint:errorlint // as io.Reader returns it
+		w.err = err
+	}
+	return n, err
+}

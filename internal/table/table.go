@@ -1,0 +1,167 @@
+// Package table opens an Apache Iceberg table along its key hierarchy, and never
+// changes it.
+//
+// Start with [Load]. A snapshot leads to its [Table.ManifestList], that to its
+// [Table.Manifests], and each of those to its [Table.Entries]. Every step yields a
+// [File] with its key, which [Table.Open] or [Table.OpenStream] opens. The formats
+// are iceberg-go's to parse; only the encryption between them is here.
+//
+// What is wrong with a table is a [*Fault]. Any other error means that something
+// could not be looked at.
+package table
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+
+	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/keyberg/keyberg/internal/text"
+)
+
+// MaxMetadataSize bounds metadata.json, as stored and unzipped.
+const MaxMetadataSize = 512 << 20
+
+// Storage is where a table's files are. It is safe for concurrent use.
+type Storage interface {
+	// Open takes a path as the table spells it. A missing file is [fs.ErrNotExist].
+	Open(ctx context.Context, path string) (Object, error)
+}
+
+// An Object is an open file. Its ReadAt is safe for concurrent use.
+type Object interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Unwrap has the daemon open a key-encryption key.
+type Unwrap func(ctx context.Context, keyID string, wrapped []byte) ([]byte, error)
+
+// A Table is one version of a table's metadata. It is safe for concurrent use.
+type Table struct {
+	icetable.Metadata
+	// Path is that of metadata.json.
+	Path string
+	// Hash is the SHA-256 of its content, unzipped.
+	Hash [sha256.Size]byte
+	// KeyID is the master key's, and empty if the table names none.
+	KeyID string
+
+	storage Storage
+	unwrap  Unwrap
+	keys    map[string]icetable.EncryptionKey
+	// listKeys has each snapshot's key-id, which iceberg-go drops.
+	listKeys map[int64]string
+	// keks maps an id to its *kek.
+	keks sync.Map
+}
+
+// Load reads and parses the metadata.json at path.
+func Load(ctx context.Context, storage Storage, path string, unwrap Unwrap) (*Table, error) {
+	t := &Table{Path: path, storage: storage, unwrap: unwrap, keys: map[string]icetable.EncryptionKey{}, listKeys: map[int64]string{}}
+	content, err := t.readMetadata(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.Hash = sha256.Sum256(content)
+	if content, err = text.Read(bytes.NewReader(content), MaxMetadataSize); err == nil {
+		err = t.parse(content)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return t, nil
+}
+
+func (t *Table) readMetadata(ctx context.Context) ([]byte, error) {
+	object, err := t.storage.Open(ctx, t.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer object.Close()
+	content, err := readAll(object, MaxMetadataSize)
+	if err == nil && bytes.HasPrefix(content, []byte("\x1f\x8b")) {
+		var unzipped *gzip.Reader
+		if unzipped, err = gzip.NewReader(bytes.NewReader(content)); err == nil {
+			content, err = io.ReadAll(io.LimitReader(unzipped, MaxMetadataSize+1))
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", t.Path, err)
+	}
+	return content, nil
+}
+
+func (t *Table) parse(content []byte) (err error) {
+	var raw struct {
+		Version   int `json:"format-version"`
+		Snapshots []struct {
+			ID    int64  `json:"snapshot-id"`
+			KeyID string `json:"key-id"`
+		} `json:"snapshots"`
+	}
+	if err := json.Unmarshal(content, &raw); err != nil || raw.Version == 0 {
+		return fmt.Errorf("it is no table's metadata.json, or is damaged%s", because(err))
+	}
+	if raw.Version > 3 {
+		return fmt.Errorf("the table has format version %d, and only 1 to 3 can be read", raw.Version)
+	}
+	if err := Guard(func() (err error) { t.Metadata, err = icetable.ParseMetadataBytes(content); return err }); err != nil {
+		return fmt.Errorf("the metadata is damaged, or has a type or feature that cannot be read: %w", err)
+	}
+	t.KeyID = t.Properties()["encryption.key-id"]
+	for key := range t.EncryptionKeys() {
+		t.keys[key.KeyID] = key
+	}
+	for _, snapshot := range raw.Snapshots {
+		t.listKeys[snapshot.ID] = snapshot.KeyID
+	}
+	return nil
+}
+
+func because(err error) string {
+	if err == nil {
+		return ""
+	}
+	return ": " + err.Error()
+}
+
+func readAll(object Object, limit int64) ([]byte, error) {
+	if object.Size() > limit {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", object.Size(), limit)
+	}
+	content := make([]byte, object.Size())
+	return content, ReadFull(object, content, 0)
+}
+
+// ReadFull fills p from offset on.
+func ReadFull(r io.ReaderAt, p []byte, offset int64) error {
+	if len(p) == 0 {
+		return nil
+	}
+	n, err := r.ReadAt(p, offset)
+	switch {
+	case n == len(p):
+		return nil
+	case err == io.EOF: //nolint:errorlint // as io.ReaderAt returns it
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// Guard turns a panic into an error. The format libraries trust their input too far.
+func Guard(parse func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("it cannot be parsed: %v", p)
+		}
+	}()
+	return parse()
+}

@@ -1,0 +1,40 @@
+package tablecli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/cli"
+	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/source"
+)
+
+// An opened table comes with what its catalog said of it.
+type opened struct {
+	*table.Table
+	Found *source.Found
+}
+
+// tableWork gets the table, or the error that kept it from being opened.
+type tableWork func(ctx context.Context, t opened, err error) error
+
+// onTable makes cmd take a TABLE, with the flags for finding it and the daemon.
+func onTable(cmd *cobra.Command, work tableWork) *cobra.Command {
+	var opts source.Options
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.Flags().Func("relocate", "read paths that begin with OLD from NEW, given as `OLD=NEW`; may be repeated", opts.AddRelocation)
+	cli.Connect(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		found, err := source.Find(ctx, args[0], opts)
+		if err != nil {
+			return work(ctx, opened{}, err)
+		}
+		t, err := table.Load(ctx, found.Storage, found.MetadataPath, func(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
+			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{KeyID: keyID, Wrapped: wrapped})
+			return key.Plaintext, err
+		})
+		return work(ctx, opened{t, found}, err)
+	})
+	return cmd
+}

@@ -1,0 +1,9 @@
+package tablecli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/keyberg/keyberg/internal/cli"
+)
+
+func readCommand(cli.Streams) *cobra.Command { return &cobra.Command{Use: "read TABLE"} }
