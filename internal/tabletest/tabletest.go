@@ -202,3 +202,33 @@ func must(t process.TB, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Files returns each file that a snapshot leads to, once, and before those below it.
+func (f Fixture) Files(t process.TB) (files []table.File) {
+	t.Helper()
+	loaded, seen := f.Load(t), map[string]bool{}
+	isNew := func(file table.File) bool {
+		if seen[file.Path] {
+			return false
+		}
+		seen[file.Path], files = true, append(files, file)
+		return true
+	}
+	for _, snapshot := range loaded.Snapshots() {
+		list, err := loaded.ManifestList(t.Context(), &snapshot)
+		must(t, err)
+		isNew(list)
+		manifests, err := loaded.Manifests(t.Context(), list)
+		must(t, err)
+		for _, manifest := range manifests {
+			if !isNew(manifest.File) {
+				continue
+			}
+			for entry, err := range loaded.Entries(t.Context(), manifest) {
+				must(t, err)
+				isNew(entry.File)
+			}
+		}
+	}
+	return files
+}
