@@ -23,8 +23,13 @@ type tableWork func(ctx context.Context, t opened, err error) error
 // onTable makes cmd take a TABLE, with the flags for finding it and the daemon.
 func onTable(cmd *cobra.Command, work tableWork) *cobra.Command {
 	var opts source.Options
-	cmd.Args = cobra.ExactArgs(1)
-	cmd.Flags().Func("relocate", "read paths that begin with OLD from NEW, given as `OLD=NEW`; may be repeated", opts.AddRelocation)
+	// These are checked after parsing, where an error does not quote what may be a secret.
+	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error { return opts.Check() })
+	cmd.Flags().StringVar(&opts.Catalog, "catalog", "", "find TABLE by name in the Hive metastore (thrift://) or REST catalog (https://) at this `URL`")
+	cmd.Flags().StringVar(&opts.TokenFile, "catalog-token-file", "", "be known to the REST catalog by the bearer token in this `FILE`")
+	cmd.Flags().StringVar(&opts.Warehouse, "warehouse", "", "the `NAME` of the REST catalog's warehouse")
+	cmd.Flags().StringArrayVar(&opts.Properties, "property", nil, "a setting of the storage, such as s3.endpoint or s3.region, given as `NAME=VALUE`; may be repeated")
+	cmd.Flags().Func("relocate", "read what is under the folder OLD from NEW, given as `OLD=NEW`; may be repeated", opts.AddRelocation)
 	cli.Connect(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		found, err := source.Find(ctx, args[0], opts)
 		if err != nil {
