@@ -1,9 +1,106 @@
 package tablecli
 
 import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"strconv"
+	"syscall"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/keyberg/keyberg/internal/cli"
+	"github.com/keyberg/keyberg/internal/table/output"
+	"github.com/keyberg/keyberg/internal/table/scan"
 )
 
-func readCommand(cli.Streams) *cobra.Command { return &cobra.Command{Use: "read TABLE"} }
+func readCommand(std cli.Streams) *cobra.Command {
+	var what scan.Options
+	var how output.Options
+	limit := int64(math.MaxInt64)
+	cmd := &cobra.Command{
+		Use:   "read TABLE",
+		Short: "Print a table's rows",
+		Example: `  keyberg-table read --limit 10 orders/metadata/00007-5f0c.metadata.json
+  keyberg-table read --format csv --columns id,total --as-of 2026-03-01 orders/metadata/00007-5f0c.metadata.json`,
+	}
+	flags := cmd.Flags()
+	flags.Func("format", "write rows in this `FORMAT`: table (the default), jsonl, csv or arrow", func(s string) (err error) {
+		how.Format, err = output.ParseFormat(s)
+		return err
+	})
+	flags.StringSliceVar(&what.Columns, "columns", nil, "read only these `COLUMNS`, with commas between, in this order")
+	flags.StringVar(&what.Snapshot, "snapshot", "", "read the snapshot with this `ID`, or this branch or tag")
+	flags.Func("as-of", "read the table as it was at this `TIME`, such as 2026-03-01T12:00:00Z", func(s string) (err error) {
+		what.AsOf, err = parseAsOf(s)
+		return err
+	})
+	flags.Func("limit", "stop after `N` rows", func(s string) (err error) {
+		if limit, err = strconv.ParseInt(s, 10, 64); err != nil || limit < 0 {
+			return errors.New("it must be a whole number, 0 or more")
+		}
+		return nil
+	})
+	flags.BoolVar(&how.SafeCSV, "csv-safe", false, "put ' before each CSV cell that a spreadsheet could take for a formula")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		switch {
+		case flags.Changed("snapshot") && flags.Changed("as-of"):
+			return errors.New("give --snapshot or --as-of, not both")
+		case flags.Changed("snapshot") && what.Snapshot == "":
+			return errors.New("--snapshot is empty")
+		case flags.Changed("columns") && len(what.Columns) == 0:
+			return errors.New("--columns is empty")
+		case how.SafeCSV && how.Format != output.CSV:
+			return errors.New("--csv-safe needs --format csv")
+		case how.Format == output.Arrow && std.StdoutIsTerminal():
+			return errors.New("--format arrow is binary, so send it to a file or a pipe")
+		}
+		return nil
+	}
+	return onTable(cmd, func(ctx context.Context, t opened, err error) error {
+		if err != nil {
+			return err
+		}
+		if len(t.Found.Hash) > 0 && !bytes.Equal(t.Found.Hash, t.Hash[:]) || t.Found.KeyID != "" && t.Found.KeyID != t.KeyID {
+			return fmt.Errorf("%q is not the metadata that the catalog recorded; see: keyberg-table verify", t.Path)
+		}
+		plan, err := scan.NewPlan(ctx, t.Table, what)
+		if err != nil {
+			return err
+		}
+		warnOfPlaintext(std.Stderr, t.KeyID, plan)
+		err = output.Write(std.Stdout, plan.Arrow, output.Limit(plan.Read(ctx, plan.Tasks), limit), how)
+		// Only standard output's own, since a connection to storage can break too.
+		if broken, ok := errors.AsType[*fs.PathError](err); ok && broken.Op == "write" && errors.Is(broken, syscall.EPIPE) {
+			return nil
+		}
+		return err
+	})
+}
+
+func parseAsOf(s string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		// The zero time would mean now.
+		if when, err := time.Parse(layout, s); err == nil && !when.IsZero() {
+			return when, nil
+		}
+	}
+	return time.Time{}, errors.New("it must be a time with its zone, such as 2026-03-01T12:00:00Z, or a date, for midnight UTC")
+}
+
+func warnOfPlaintext(w io.Writer, keyID string, plan *scan.Plan) {
+	if len(plan.Plaintext) == 0 {
+		return
+	}
+	first := plan.Plaintext[0]
+	which := fmt.Sprintf("%s %q is in plaintext, and nothing authenticates it", first.Kind, first.Path)
+	if more := len(plan.Plaintext) - 1; more > 0 {
+		which = fmt.Sprintf("%s %q and %d more are in plaintext, and nothing authenticates them", first.Kind, first.Path, more)
+	}
+	_, _ = fmt.Fprintf(w, "keyberg-table: warning: the table names master key %q, but %s; see: keyberg-table verify\n", keyID, which)
+}

@@ -1,0 +1,102 @@
+package output
+
+import (
+	"bufio"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/rivo/uniseg"
+)
+
+const (
+	// pageRows are measured together before any of them is written.
+	pageRows = 1000
+	// maxWidth keeps one long value from padding all the others. It is still written whole.
+	maxWidth = 80
+)
+
+// A grid aligns columns for a terminal. They only ever grow, from page to page.
+type grid struct {
+	w      *bufio.Writer
+	right  []bool
+	widths []int
+	page   [][]string
+	// begun is whether there has been a row.
+	begun bool
+}
+
+func newGrid(w *bufio.Writer, schema *arrow.Schema) *grid {
+	g := &grid{w: w, widths: make([]int, schema.NumFields())}
+	var names []string
+	for _, field := range schema.Fields() {
+		names, g.right = append(names, printable(field.Name)), append(g.right, isNumber(field.Type))
+	}
+	g.page = append(g.page, names)
+	return g
+}
+
+func (g *grid) write(batch arrow.RecordBatch) error {
+	for row := range int(batch.NumRows()) {
+		cells := make([]string, batch.NumCols())
+		for i, values := range batch.Columns() {
+			if cells[i] = "NULL"; !isNull(values, row) {
+				cells[i] = printable(string(appendText(nil, values, row)))
+			}
+		}
+		if g.page, g.begun = append(g.page, cells), true; len(g.page) > pageRows {
+			if err := g.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (g *grid) end(whole bool) error {
+	if !whole && !g.begun {
+		return nil
+	}
+	return g.flush()
+}
+
+func (g *grid) flush() error {
+	page := g.page
+	g.page = nil
+	for _, cells := range page {
+		for i, cell := range cells {
+			g.widths[i] = max(g.widths[i], min(uniseg.StringWidth(cell), maxWidth))
+		}
+	}
+	for _, cells := range page {
+		for i, cell := range cells {
+			switch padding := strings.Repeat(" ", max(0, g.widths[i]-uniseg.StringWidth(cell))); {
+			case g.right[i]:
+				cells[i] = padding + cell
+			case i < len(cells)-1:
+				cells[i] = cell + padding
+			}
+		}
+		if _, err := g.w.WriteString(strings.Join(cells, "  ") + "\n"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printable escapes all that could move a cursor, reorder a line or go unseen.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteRune(r)
+		} else {
+			quoted := strconv.Quote(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}

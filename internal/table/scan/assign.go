@@ -1,0 +1,131 @@
+package scan
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/keyberg/keyberg/internal/table"
+)
+
+// partitionOf returns [Part.partition] and [Part.constants].
+func partitionOf(spec *iceberg.PartitionSpec, values map[int]any) (string, map[int]any) {
+	if spec.IsUnpartitioned() {
+		return "", nil
+	}
+	key, constants := fmt.Append(nil, spec.ID()), map[int]any{}
+	for _, field := range spec.Fields() {
+		value, found := values[field.FieldID]
+		if _, identity := field.Transform.(iceberg.IdentityTransform); identity && found {
+			constants[field.SourceID()] = value
+		}
+		// A value must be spelled alike before and after its type is promoted.
+		switch v := reflect.ValueOf(value); {
+		case value == nil:
+			key = append(key, " null"...)
+		case v.CanInt():
+			key = fmt.Appendf(key, " %d", v.Int())
+		case v.CanFloat():
+			key = fmt.Appendf(key, " %x", v.Float())
+		default:
+			key = fmt.Appendf(key, " %q", fmt.Sprint(value))
+		}
+	}
+	return string(key), constants
+}
+
+// assign makes a task of each data file, by the rules of the spec's "Scan Planning".
+func (p *Plan) assign(parts []*Part) error {
+	vectors := map[string]*Part{}
+	byTarget, positions, equalities := map[string][]*Part{}, map[string][]*Part{}, map[string][]*Part{}
+	for _, part := range parts {
+		switch {
+		case part.Kind == table.Data:
+		case part.Kind == table.DeletionVector:
+			if vectors[part.target] != nil {
+				return part.Failed(fmt.Errorf("data file %q has another vector too, and the format allows one", part.target))
+			}
+			vectors[part.target] = part
+		case part.Kind == table.EqualityDeletes:
+			if err := p.addEqualityColumns(part.equalityIDs); err != nil {
+				return part.Failed(err)
+			}
+			equalities[part.partition] = append(equalities[part.partition], part)
+		case part.target != "":
+			byTarget[part.target] = append(byTarget[part.target], part)
+		default:
+			positions[part.partition] = append(positions[part.partition], part)
+		}
+	}
+	for _, data := range parts {
+		if data.Kind != table.Data {
+			continue
+		}
+		task := Task{Data: *data}
+		add := func(deletes []*Part, from int64) {
+			for _, d := range deletes {
+				if d.sequence >= from {
+					task.Deletes = append(task.Deletes, d)
+				}
+			}
+		}
+		if vector := vectors[data.Path]; vector != nil && vector.sequence >= data.sequence {
+			task.Deletes = append(task.Deletes, vector)
+		} else {
+			add(byTarget[data.Path], data.sequence)
+			add(positions[data.partition], data.sequence)
+		}
+		add(equalities[""], data.sequence+1)
+		if data.partition != "" {
+			add(equalities[data.partition], data.sequence+1)
+		}
+		p.Tasks = append(p.Tasks, task)
+	}
+	return nil
+}
+
+// addEqualityColumns finds each field in the newest schema that has it. That has
+// its widest type, and need not be the current one: the field may have been dropped.
+func (p *Plan) addEqualityColumns(ids []int) error {
+	schemas := slices.SortedFunc(slices.Values(p.table.Schemas()), func(a, b *iceberg.Schema) int { return b.ID - a.ID })
+	schemas = slices.Insert(schemas, 0, p.table.CurrentSchema())
+	for _, id := range ids {
+		if _, done := p.equality[id]; done {
+			continue
+		}
+		for _, schema := range schemas {
+			if field, found := pathTo(schema.Fields(), id); found {
+				converted, err := p.toArrow(iceberg.NewSchema(0, field))
+				if err != nil {
+					return err
+				}
+				p.equality[id] = column{field, converted.Field(0)}
+				break
+			}
+		}
+		if _, done := p.equality[id]; !done {
+			return fmt.Errorf("it compares field %d, which no schema of the table has outside lists and maps", id)
+		}
+	}
+	return nil
+}
+
+// pathTo returns the top-level field above id, with nothing else left in its structs.
+func pathTo(fields []iceberg.NestedField, id int) (iceberg.NestedField, bool) {
+	for _, field := range fields {
+		switch typ := field.Type.(type) {
+		case *iceberg.StructType:
+			if child, found := pathTo(typ.FieldList, id); found {
+				field.Type = &iceberg.StructType{FieldList: []iceberg.NestedField{child}}
+				return field, true
+			}
+		case iceberg.PrimitiveType:
+			if field.ID == id {
+				return field, true
+			}
+		}
+	}
+	return iceberg.NestedField{}, false
+}

@@ -1,0 +1,264 @@
+package scan
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table/dv"
+
+	"github.com/keyberg/keyberg/internal/table"
+)
+
+// The field ids of a position delete file.
+const (
+	pathID     = 2147483546
+	positionID = 2147483545
+)
+
+// A deleteCache has each delete file in memory from its first task to its last.
+type deleteCache map[*Part]*deleted
+
+// deleted is the content of a delete file.
+type deleted struct {
+	tasks atomic.Int64
+	once  sync.Once
+	err   error
+	// positions are by data file, and rows are keys made by appendKey.
+	positions map[string]*dv.RoaringPositionBitmap
+	rows      map[string]struct{}
+}
+
+func newDeleteCache(tasks []Task) deleteCache {
+	cache := deleteCache{}
+	for _, task := range tasks {
+		for _, part := range task.Deletes {
+			if cache[part] == nil {
+				cache[part] = new(deleted)
+			}
+			cache[part].tasks.Add(1)
+		}
+	}
+	return cache
+}
+
+func (c deleteCache) done(task Task) {
+	for _, part := range task.Deletes {
+		if d := c[part]; d.tasks.Add(-1) == 0 {
+			d.positions, d.rows = nil, nil
+		}
+	}
+}
+
+func (d *deleted) load(ctx context.Context, p *Plan, part *Part) error {
+	d.once.Do(func() {
+		d.positions, d.rows = map[string]*dv.RoaringPositionBitmap{}, map[string]struct{}{}
+		switch part.Kind {
+		case table.DeletionVector:
+			d.positions[part.target], d.err = readVector(ctx, p.table, part)
+		case table.PositionDeletes:
+			d.err = d.loadPositions(ctx, p, part)
+		default:
+			d.err = d.loadRows(ctx, p, part)
+		}
+	})
+	return d.err
+}
+
+func readVector(ctx context.Context, t *table.Table, part *Part) (vector *dv.RoaringPositionBitmap, err error) {
+	object, err := t.OpenStream(ctx, part.File)
+	if err != nil {
+		return nil, err
+	}
+	defer object.Close()
+	// A length, a magic number, a count of bitmaps and a CRC.
+	const least = 4 + 4 + 8 + 4
+	if part.offset < 0 || part.length < least || part.length > object.Size()-part.offset {
+		return nil, part.Fault(table.Changed, "it has no vector of %d bytes at %d", part.length, part.offset)
+	}
+	blob := make([]byte, part.length)
+	if err := table.ReadFull(object, blob, part.offset); err != nil {
+		return nil, blame(part.File, err)
+	}
+	// The library would allocate by this count.
+	if binary.LittleEndian.Uint64(blob[8:]) > uint64(len(blob)) {
+		return nil, part.Fault(table.Changed, "its vector at %d counts more bitmaps than it has bytes", part.offset)
+	}
+	if err := table.Guard(func() (err error) { vector, err = dv.DeserializeDV(blob, part.Rows); return err }); err != nil {
+		return nil, part.Fault(table.Changed, "%v", err)
+	}
+	return vector, nil
+}
+
+func (d *deleted) loadPositions(ctx context.Context, p *Plan, part *Part) error {
+	columns := []column{
+		{iceberg.NestedField{ID: pathID, Name: "file_path", Type: iceberg.PrimitiveTypes.String}, arrow.Field{Type: arrow.BinaryTypes.String}},
+		{iceberg.NestedField{ID: positionID, Name: "pos", Type: iceberg.PrimitiveTypes.Int64}, arrow.Field{Type: arrow.PrimitiveTypes.Int64}},
+	}
+	return p.readFile(ctx, part, columns, func(arrays []arrow.Array, rows int) error {
+		paths, positions := arrays[0].(*array.String), arrays[1].(*array.Int64)
+		for i := range rows {
+			path, position := paths.Value(i), positions.Value(i)
+			if paths.IsNull(i) || positions.IsNull(i) || position < 0 {
+				return errors.New("one of its rows names no file or no position")
+			}
+			if d.positions[path] == nil {
+				// A copy, or the key would keep the whole batch in memory.
+				d.positions[strings.Clone(path)] = dv.NewRoaringPositionBitmap()
+			}
+			d.positions[path].Set(uint64(position))
+		}
+		return nil
+	})
+}
+
+func (d *deleted) loadRows(ctx context.Context, p *Plan, part *Part) error {
+	var columns []column
+	for _, id := range part.equalityIDs {
+		columns = append(columns, p.equality[id])
+	}
+	return p.readFile(ctx, part, columns, func(arrays []arrow.Array, rows int) error {
+		var key []byte
+		for i := range rows {
+			key = key[:0]
+			for _, values := range arrays {
+				key = appendKey(key, values, i)
+			}
+			d.rows[string(key)] = struct{}{}
+		}
+		return nil
+	})
+}
+
+// appendKey spells a value of a column made by pathTo. NULL equals NULL, and NaN equals NaN.
+func appendKey(key []byte, values arrow.Array, i int) []byte {
+	if isNull(values, i) {
+		return append(key, 0)
+	}
+	switch values := values.(type) {
+	case *array.Struct:
+		return appendKey(key, values.Field(0), i)
+	case array.ExtensionArray:
+		return appendKey(key, values.Storage(), i)
+	case *array.Boolean, *array.Float32, *array.Float64, *array.String, *array.Binary:
+		text := values.ValueStr(i)
+		return append(binary.AppendUvarint(append(key, 1), uint64(len(text))), text...)
+	}
+	width := values.DataType().(arrow.FixedWidthDataType).Bytes()
+	from := (values.Data().Offset() + i) * width
+	return append(append(key, 1), values.Data().Buffers()[1].Bytes()[from:from+width]...)
+}
+
+// isNull knows that an array of Arrow's null type has no bitmap to say so.
+func isNull(values arrow.Array, i int) bool {
+	return values.DataType().ID() == arrow.NULL || values.IsNull(i)
+}
+
+// A filter drops the deleted rows of one data file, batch after batch.
+type filter struct {
+	// position is that of the next row.
+	position  uint64
+	positions []*dv.RoaringPositionBitmap
+	// columns must be read for the matches.
+	columns []column
+	matches []match
+}
+
+// A match has the delete files that compare the same fields.
+type match struct {
+	// at indexes the filter's columns.
+	at   []int
+	rows []map[string]struct{}
+}
+
+func (p *Plan) filterOf(ctx context.Context, task Task, cache deleteCache) (*filter, error) {
+	f := new(filter)
+	var ids []int
+	for _, part := range task.Deletes {
+		d := cache[part]
+		if err := d.load(ctx, p, part); err != nil {
+			return nil, err
+		}
+		if positions := d.positions[task.Data.Path]; positions != nil {
+			f.positions = append(f.positions, positions)
+		}
+		if part.Kind != table.EqualityDeletes {
+			continue
+		}
+		var at []int
+		for _, id := range part.equalityIDs {
+			if !slices.Contains(ids, id) {
+				ids, f.columns = append(ids, id), append(f.columns, p.equality[id])
+			}
+			at = append(at, slices.Index(ids, id))
+		}
+		i := slices.IndexFunc(f.matches, func(m match) bool { return slices.Equal(m.at, at) })
+		if i < 0 {
+			i, f.matches = len(f.matches), append(f.matches, match{at: at})
+		}
+		f.matches[i].rows = append(f.matches[i].rows, d.rows)
+	}
+	return f, nil
+}
+
+func (f *filter) drops(compared []arrow.Array, i int) bool {
+	for _, positions := range f.positions {
+		if positions.Contains(f.position + uint64(i)) {
+			return true
+		}
+	}
+	for _, m := range f.matches {
+		key := make([]byte, 0, 64)
+		for _, at := range m.at {
+			key = appendKey(key, compared[at], i)
+		}
+		for _, rows := range m.rows {
+			if _, found := rows[string(key)]; found {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// apply returns the live rows of the next batch, or nil if there are none.
+func (f *filter) apply(batch arrow.RecordBatch, compared []arrow.Array) (arrow.RecordBatch, error) {
+	rows := int(batch.NumRows())
+	var runs [][2]int64
+	live, from := 0, 0
+	for i := 0; i <= rows; i++ {
+		if i == rows || f.drops(compared, i) {
+			if i > from {
+				runs, live = append(runs, [2]int64{int64(from), int64(i)}), live+i-from
+			}
+			from = i + 1
+		}
+	}
+	f.position += uint64(rows)
+	switch live {
+	case 0:
+		return nil, nil
+	case rows:
+		return batch, nil
+	}
+	// Joining slices works for every type, unlike Arrow's filter.
+	arrays, pieces := make([]arrow.Array, batch.NumCols()), make([]arrow.Array, len(runs))
+	for c, values := range batch.Columns() {
+		for i, run := range runs {
+			pieces[i] = array.NewSlice(values, run[0], run[1])
+		}
+		var err error
+		if arrays[c], err = array.Concatenate(pieces, memory.DefaultAllocator); err != nil {
+			return nil, err
+		}
+	}
+	return array.NewRecordBatch(batch.Schema(), arrays, int64(live)), nil
+}

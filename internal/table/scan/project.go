@@ -1,0 +1,253 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	icetable "github.com/apache/iceberg-go/table"
+)
+
+// A column is a wanted field, at any depth, as each library sees it.
+type column struct {
+	iceberg.NestedField
+	arrow arrow.Field
+}
+
+func columnsOf(fields []iceberg.NestedField, converted []arrow.Field) []column {
+	columns := make([]column, len(fields))
+	for i, field := range fields {
+		columns[i] = column{field, converted[i]}
+	}
+	return columns
+}
+
+// A projection turns a file's fields into the wanted ones.
+//
+// It leaves the promotion of types to iceberg-go, but walks the nesting itself:
+// the library knows no partition values, cannot parse the spec's defaults for dates
+// and times, and refuses a file with a column that the name mapping lacks.
+type projection struct {
+	ctx       context.Context
+	version   int
+	constants map[int]any
+	// strict is for delete files, where a missing field must not pass for NULL.
+	strict bool
+}
+
+// idOf returns a file's field's id, or -1.
+func idOf(field arrow.Field) int {
+	text, _ := field.Metadata.GetValue(icetable.ArrowParquetFieldIDKey)
+	if id, err := strconv.Atoi(text); err == nil && id >= 0 {
+		return id
+	}
+	return -1
+}
+
+// find returns the index of the field that holds id, or -1, and the mapping below it.
+func (p projection) find(id int, fields []arrow.Field, mapping []iceberg.MappedField) (int, []iceberg.MappedField) {
+	var mapped iceberg.MappedField
+	if i := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return m.ID() == id }); i >= 0 {
+		mapped = mapping[i]
+	}
+	i := slices.IndexFunc(fields, func(f arrow.Field) bool { return idOf(f) == id })
+	if _, constant := p.constants[id]; i < 0 && !constant {
+		i = slices.IndexFunc(fields, func(f arrow.Field) bool { return idOf(f) < 0 && slices.Contains(mapped.Names, f.Name) })
+	}
+	return i, mapped.Fields
+}
+
+func checkIDs(fields []arrow.Field, mapping []iceberg.MappedField) error {
+	if len(mapping) == 0 && len(fields) > 0 && !slices.ContainsFunc(fields, func(f arrow.Field) bool { return idOf(f) >= 0 }) {
+		return errors.New("the file has no field ids, and the table property schema.name-mapping.default gives none")
+	}
+	return nil
+}
+
+// needed says which of a file's top-level fields the columns come from.
+func (p projection) needed(columns []column, fields []arrow.Field, mapping []iceberg.MappedField) ([]bool, error) {
+	needed := make([]bool, len(fields))
+	for _, c := range columns {
+		if i, _ := p.find(c.ID, fields, mapping); i >= 0 {
+			needed[i] = true
+		}
+	}
+	return needed, checkIDs(fields, mapping)
+}
+
+func (p projection) batch(columns []column, raw arrow.RecordBatch, mapping []iceberg.MappedField) ([]arrow.Array, error) {
+	have := make([]arrow.ArrayData, raw.NumCols())
+	for i, values := range raw.Columns() {
+		have[i] = values.Data()
+	}
+	projected, err := p.fields(columns, raw.Schema().Fields(), have, int(raw.NumRows()), mapping)
+	arrays := make([]arrow.Array, len(projected))
+	for i, data := range projected {
+		arrays[i] = array.MakeFromData(data)
+	}
+	return arrays, err
+}
+
+func (p projection) fields(columns []column, fields []arrow.Field, have []arrow.ArrayData, rows int, mapping []iceberg.MappedField) (_ []arrow.ArrayData, err error) {
+	out := make([]arrow.ArrayData, len(columns))
+	for i, c := range columns {
+		if at, below := p.find(c.ID, fields, mapping); at >= 0 && fields[at].Type.ID() != arrow.NULL {
+			out[i], err = p.convert(c, have[at], below)
+		} else {
+			out[i], err = p.missing(c, rows)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %w", c.Name, err)
+		}
+	}
+	return out, nil
+}
+
+// missing fills a column that the file does not have.
+func (p projection) missing(c column, rows int) (arrow.ArrayData, error) {
+	if p.strict {
+		return nil, errors.New("the file lacks it")
+	}
+	value, err := p.valueOfMissing(c.NestedField)
+	if err != nil {
+		return nil, err
+	}
+	builder := array.NewBuilder(memory.DefaultAllocator, c.arrow.Type)
+	for range rows {
+		if err := appendValue(builder, value); err != nil {
+			return nil, err
+		}
+	}
+	return retype(builder.NewArray().Data(), c.arrow.Type), nil
+}
+
+func (p projection) valueOfMissing(field iceberg.NestedField) (any, error) {
+	if value, found := p.constants[field.ID]; found {
+		return value, nil
+	}
+	if field.InitialDefault == nil && field.Required {
+		return nil, errors.New("it is required and has no default, and the file lacks it")
+	}
+	return parseDefault(field.InitialDefault, field.Type)
+}
+
+// retype relabels data whose layout is that of typ.
+func retype(data arrow.ArrayData, typ arrow.DataType) arrow.ArrayData {
+	return withChildren(data, typ, data.Children()...)
+}
+
+func withChildren(data arrow.ArrayData, typ arrow.DataType, children ...arrow.ArrayData) arrow.ArrayData {
+	return array.NewData(typ, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())
+}
+
+func mappedBelow(mapping []iceberg.MappedField, name string) []iceberg.MappedField {
+	if field := (&iceberg.MappedField{Fields: mapping}).GetField(name); field != nil {
+		return field.Fields
+	}
+	return nil
+}
+
+func (p projection) convert(c column, have arrow.ArrayData, mapping []iceberg.MappedField) (arrow.ArrayData, error) {
+	want := c.arrow.Type
+	if _, isVariant := c.Type.(iceberg.VariantType); isVariant {
+		return convertVariant(have, want)
+	}
+	if _, nested := c.Type.(iceberg.NestedType); nested && have.DataType().ID() != want.ID() {
+		return nil, errType(have.DataType(), want)
+	}
+	switch typ := c.Type.(type) {
+	case *iceberg.StructType:
+		fields := have.DataType().(*arrow.StructType).Fields()
+		if err := checkIDs(fields, mapping); err != nil {
+			return nil, err
+		}
+		children, err := p.fields(columnsOf(typ.FieldList, want.(*arrow.StructType).Fields()), fields, have.Children(), have.Offset()+have.Len(), mapping)
+		if err != nil {
+			return nil, err
+		}
+		return withChildren(have, want, children...), nil
+	case *iceberg.ListType:
+		elements, err := p.convert(column{typ.ElementField(), want.(*arrow.ListType).ElemField()}, have.Children()[0], mappedBelow(mapping, "element"))
+		if err != nil {
+			return nil, err
+		}
+		return withChildren(have, want, elements), nil
+	case *iceberg.MapType:
+		wantMap, entries := want.(*arrow.MapType), have.Children()[0]
+		keys, err := p.convert(column{typ.KeyField(), wantMap.KeyField()}, entries.Children()[0], mappedBelow(mapping, "key"))
+		if err != nil {
+			return nil, err
+		}
+		values, err := p.convert(column{typ.ValueField(), wantMap.ItemField()}, entries.Children()[1], mappedBelow(mapping, "value"))
+		if err != nil {
+			return nil, err
+		}
+		return withChildren(have, want, withChildren(entries, wantMap.Elem(), keys, values)), nil
+	}
+	return p.promote(c, have)
+}
+
+func storageOf(typ arrow.DataType) arrow.DataType {
+	if extension, ok := typ.(arrow.ExtensionType); ok {
+		return extension.StorageType()
+	}
+	return typ
+}
+
+func (p projection) promote(c column, have arrow.ArrayData) (arrow.ArrayData, error) {
+	from, want := have.DataType(), c.arrow.Type
+	if arrow.TypeEqual(storageOf(from), storageOf(want)) || sameUnit(from, want) {
+		return retype(have, want), nil
+	}
+	fileType, err := icetable.ArrowTypeToIceberg(from, false)
+	if err != nil {
+		return nil, errType(from, want)
+	}
+	one := func(typ iceberg.Type) *iceberg.Schema {
+		return iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: "value", Type: typ})
+	}
+	batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{{Name: "value", Type: from, Nullable: true}}, nil), []arrow.Array{array.MakeFromData(have)}, -1)
+	promoted, err := icetable.ToRequestedSchema(p.ctx, one(c.Type), one(fileType), batch, icetable.SchemaOptions{FormatVersion: p.version})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errType(from, want), err)
+	}
+	return promoted.Column(0).Data(), nil
+}
+
+// sameUnit is true of timestamps that differ at most in their zone, about which writers are loose.
+func sameUnit(a, b arrow.DataType) bool {
+	x, _ := a.(*arrow.TimestampType)
+	y, _ := b.(*arrow.TimestampType)
+	return x != nil && y != nil && x.Unit == y.Unit
+}
+
+// convertVariant takes a variant, shredded or not, or a bare struct of its two parts.
+func convertVariant(have arrow.ArrayData, want arrow.DataType) (arrow.ArrayData, error) {
+	if values, ok := array.MakeFromData(have).(*extensions.VariantArray); ok && values.IsShredded() {
+		whole, err := extensions.UnshredVariant(values, memory.DefaultAllocator)
+		if err != nil {
+			return nil, err
+		}
+		have = whole.Data()
+	}
+	parts, ok := storageOf(have.DataType()).(*arrow.StructType)
+	if !ok || parts.NumFields() != 2 {
+		return nil, errType(have.DataType(), want)
+	}
+	var children []arrow.ArrayData
+	for _, field := range storageOf(want).(*arrow.StructType).Fields() {
+		i, found := parts.FieldIdx(field.Name)
+		if !found || !arrow.TypeEqual(parts.Field(i).Type, field.Type) {
+			return nil, errType(have.DataType(), want)
+		}
+		children = append(children, have.Children()[i])
+	}
+	return withChildren(have, want, children...), nil
+}

@@ -1,0 +1,155 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"runtime"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/keyberg/keyberg/internal/table"
+)
+
+const (
+	// A batch ends at batchRows, or at about batchBytes.
+	batchRows  = 8192
+	batchBytes = 8 << 20
+	// maxReaders bounds the data files that are open at once.
+	maxReaders = 8
+	// readAhead is how many batches of each may wait for their turn.
+	readAhead = 2
+)
+
+// Read yields the live rows of tasks in order, and ends at an error. Several files
+// are read at once. A batch has the schema [Plan.Arrow] and is never empty; it is
+// the caller's to keep, and is in Go's own memory, so it need not be released.
+func (p *Plan) Read(ctx context.Context, tasks []Task) iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		var readers sync.WaitGroup
+		defer readers.Wait()
+		defer cancel()
+		deletes := newDeleteCache(tasks)
+		width := min(max(2, runtime.GOMAXPROCS(0)), maxReaders)
+		var running []*reading
+		for waiting := tasks; len(waiting)+len(running) > 0; running = running[1:] {
+			for ; len(waiting) > 0 && len(running) < width; waiting = waiting[1:] {
+				r, task := &reading{batches: make(chan arrow.RecordBatch, readAhead)}, waiting[0]
+				running = append(running, r)
+				readers.Go(func() { r.run(ctx, p, task, deletes) })
+			}
+			for batch := range running[0].batches {
+				if !yield(batch, nil) {
+					return
+				}
+			}
+			if err := running[0].err; err != nil {
+				yield(nil, err)
+				return
+			}
+		}
+	}
+}
+
+// A reading is one task under way. Its err is set before batches is closed.
+type reading struct {
+	batches chan arrow.RecordBatch
+	err     error
+}
+
+func (r *reading) run(ctx context.Context, p *Plan, task Task, deletes deleteCache) {
+	defer close(r.batches)
+	defer deletes.done(task)
+	f, err := p.filterOf(ctx, task, deletes)
+	if err != nil {
+		r.err = err
+		return
+	}
+	columns := append(columnsOf(p.Schema.Fields(), p.Arrow.Fields()), f.columns...)
+	r.err = p.readFile(ctx, &task.Data, columns, func(arrays []arrow.Array, rows int) error {
+		width := p.Arrow.NumFields()
+		batch, err := f.apply(array.NewRecordBatch(p.Arrow, arrays[:width], int64(rows)), arrays[width:])
+		if err != nil || batch == nil {
+			return err
+		}
+		select {
+		case r.batches <- batch:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}
+
+// A source is a file of one format to be decoded.
+type source struct {
+	*Part
+	// choose says which of the file's top-level fields are needed.
+	choose func([]arrow.Field) ([]bool, error)
+	// emit takes those fields, with the file's own names and types.
+	emit func(arrow.RecordBatch) error
+}
+
+// readFile gives emit all of a data or delete file's rows, as the given columns.
+func (p *Plan) readFile(ctx context.Context, part *Part, columns []column, emit func(arrays []arrow.Array, rows int) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	proj := projection{ctx: ctx, version: p.table.Version(), strict: part.Kind != table.Data}
+	if !proj.strict {
+		proj.constants = part.constants
+	}
+	mapping := p.table.NameMapping()
+	var seen int64
+	src := source{
+		Part:   part,
+		choose: func(fields []arrow.Field) ([]bool, error) { return proj.needed(columns, fields, mapping) },
+		emit: func(raw arrow.RecordBatch) error {
+			if seen += raw.NumRows(); seen > part.Rows {
+				return part.Fault(table.Changed, "it has more than the %d rows that the table says", part.Rows)
+			}
+			arrays, err := proj.batch(columns, raw, mapping)
+			if err != nil {
+				return err
+			}
+			return errors.Join(ctx.Err(), emit(arrays, int(raw.NumRows())))
+		},
+	}
+	read := readAvro
+	if part.Format == table.Parquet {
+		read = readParquet
+	}
+	err := table.Guard(func() error { return read(ctx, p.table, src) })
+	if err == nil && seen != part.Rows {
+		return wrongCount(part, seen)
+	}
+	return blame(part.File, err)
+}
+
+func wrongCount(part *Part, rows int64) error {
+	return part.Fault(table.Changed, "it has %d rows, and the table says %d", rows, part.Rows)
+}
+
+// blame sees that an error names its file once.
+func blame(f table.File, err error) error {
+	if fault, ok := errors.AsType[*table.Fault](err); ok {
+		return fault
+	}
+	if _, named := errors.AsType[openError](err); err == nil || named {
+		return err
+	}
+	return f.Failed(err)
+}
+
+// An openError is from package table, and has the file's name already.
+type openError struct{ error }
+
+func (e openError) Unwrap() error { return e.error }
+
+func errType(have, want arrow.DataType) error {
+	return fmt.Errorf("the file has it as %s, which cannot be read as %s", have, want)
+}
