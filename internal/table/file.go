@@ -58,6 +58,14 @@ func (t *Table) Open(ctx context.Context, f File) (Object, error) {
 	return object, nil
 }
 
+// OpenUnchecked returns whatever is stored at path.
+func (t *Table) OpenUnchecked(ctx context.Context, path string) (Object, error) {
+	return t.storage.Open(ctx, path)
+}
+
+// IsPlainMagic reports whether these four bytes begin a Parquet, Avro or Puffin file in plaintext.
+func IsPlainMagic(magic string) bool { return magic == "PAR1" || magic == "Obj\x01" || magic == "PFA1" }
+
 func (f File) check(object Object) error {
 	start := make([]byte, min(4, object.Size()))
 	if err := ReadFull(object, start, 0); err != nil {
@@ -70,7 +78,7 @@ func (f File) check(object Object) error {
 	switch magic, size := string(start), object.Size(); {
 	case f.Key == nil && (magic == ags1.Magic || magic == ParquetMagic):
 		return f.Fault(KeyMissing, "it is encrypted, and the table has no key for it")
-	case f.Key != nil && (magic == "PAR1" || magic == "Obj\x01" || magic == "PFA1"):
+	case f.Key != nil && IsPlainMagic(magic):
 		return f.Fault(Changed, "it has been swapped for a file in plaintext")
 	case size < f.Size || size == 0:
 		return f.Fault(Cut, "it has only %d bytes, and the table says %d: it was cut, or swapped for another", size, f.Size)

@@ -1,0 +1,223 @@
+// Package verify finds out whether a table is encrypted and intact.
+//
+// [Run] goes on past faults. Each file ends up sound, in a [Finding], or in an
+// [Unchecked], which also stands for whatever lies below a file that did not open.
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/keyberg/keyberg/internal/ags1"
+	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/inventory"
+	"github.com/keyberg/keyberg/internal/table/pare"
+)
+
+// Options say what to check. The zero value checks every file of every snapshot.
+type Options struct {
+	// Snapshots, unless nil, are the only ones.
+	Snapshots []icetable.Snapshot
+	Shard     Shard
+	// Parallel is how many files are open at once. Zero means one for each CPU, and at least 8.
+	Parallel int
+	// CatalogHash and GivenHash are what the SHA-256 of metadata.json should be, and
+	// CatalogKeyID its master key. Each is empty if it is not known.
+	CatalogHash, GivenHash []byte
+	CatalogKeyID           string
+	// Progress, unless nil, must run work, which adds to done until that is total.
+	Progress func(total int64, done *atomic.Int64, work func())
+}
+
+type run struct {
+	table *table.Table
+	Options
+
+	// mu guards what follows.
+	mu     sync.Mutex
+	report Report
+	// suspects are the encrypted files that are changed or cut.
+	suspects []*inventory.Node
+	loose    pare.Unauthenticated
+}
+
+// Run checks a table.
+func Run(ctx context.Context, t *table.Table, opts Options) *Report {
+	r := &run{table: t, Options: opts}
+	if r.Snapshots == nil {
+		r.Snapshots = t.Snapshots()
+	}
+	if r.Parallel == 0 {
+		r.Parallel = max(8, runtime.GOMAXPROCS(0))
+	}
+	if r.Progress == nil {
+		r.Progress = func(_ int64, _ *atomic.Int64, work func()) { work() }
+	}
+	r.report = Report{Metadata: t.Path, Snapshots: len(r.Snapshots), Shard: r.Shard.String()}
+	r.checkMetadata()
+
+	inv := inventory.Take(ctx, t, r.Snapshots)
+	var leaves []*inventory.Node
+	var total int64
+	for _, n := range inv.Files {
+		mine := r.Shard.has(n.Path)
+		if mine && n.ExposedBy != nil {
+			r.find(n.File, KeyExposed, fmt.Sprintf("its key is in %s, which anyone with access to storage can read", n.ExposedBy.Path))
+		}
+		switch {
+		case !n.IsLeaf():
+			r.recordParent(n, mine)
+		case mine && n.Live:
+			leaves, total = append(leaves, n), total+n.Size
+		}
+	}
+	var done atomic.Int64
+	r.Progress(total, &done, func() {
+		inventory.Each(leaves, r.Parallel, func(n *inventory.Node) {
+			if ctx.Err() == nil {
+				r.record(n, r.checkLeaf(ctx, n.File))
+				done.Add(n.Size)
+			}
+		})
+	})
+	r.findSwaps(ctx, inv.Files)
+	if err := ctx.Err(); err != nil {
+		r.skip(table.File{Kind: table.MetadataFile, Path: t.Path}, "the check was stopped before its end: "+err.Error())
+	}
+	r.noteLooseBytes()
+	return r.report.finish()
+}
+
+func (r *run) checkMetadata() {
+	f := table.File{Kind: table.MetadataFile, Path: r.table.Path}
+	if len(r.CatalogHash)+len(r.GivenHash) == 0 {
+		r.note("metadata.json is not authenticated: neither a catalog nor --metadata-sha256 gave its hash, "+
+			"so an old or edited one would pass. Its SHA-256 is %x.", r.table.Hash)
+	}
+	// Each pod may spell this path in its own way.
+	if r.Shard.Index != 0 {
+		return
+	}
+	switch differs := func(hash []byte) bool { return len(hash) > 0 && !bytes.Equal(hash, r.table.Hash[:]) }; {
+	case differs(r.GivenHash):
+		r.find(f, table.Changed, fmt.Sprintf("its SHA-256 is %x, and --metadata-sha256 says %x", r.table.Hash, r.GivenHash))
+	case differs(r.CatalogHash):
+		r.find(f, table.Changed, fmt.Sprintf("its SHA-256 is %x, and the catalog says %x", r.table.Hash, r.CatalogHash))
+	case r.CatalogKeyID != "" && r.CatalogKeyID != r.table.KeyID:
+		r.find(f, table.Changed, fmt.Sprintf("its master key is %q, and the catalog says %q", r.table.KeyID, r.CatalogKeyID))
+	}
+	if r.table.KeyID == "" {
+		r.find(f, table.Plaintext, "the table is not encrypted: it has no encryption.key-id")
+	}
+}
+
+// recordParent takes a file that every shard has read, since each needs what it names.
+func (r *run) recordParent(n *inventory.Node, mine bool) {
+	fault, isFault := errors.AsType[*table.Fault](n.Err)
+	if isFault {
+		r.skip(n.File, "the files that it names, because "+fault.Detail)
+	} else if n.Err != nil {
+		r.skip(n.File, "it and the files that it names: "+reason(n.File, n.Err))
+	}
+	switch {
+	case !mine, n.Err != nil && !isFault:
+	case isFault && n.Key != nil && n.Size == 0:
+		r.record(n, n.Fault(LengthMissing, "%s", fault.Detail))
+	default:
+		r.record(n, n.Err)
+	}
+}
+
+// record takes the outcome of reading a file.
+func (r *run) record(n *inventory.Node, err error) {
+	fault, isFault := errors.AsType[*table.Fault](err)
+	if isFault {
+		r.find(n.File, fault.Problem, fault.Detail)
+	} else if err != nil {
+		r.skip(n.File, reason(n.File, err))
+	}
+	damaged := isFault && (fault.Problem == table.Changed || fault.Problem == table.Cut)
+	switch {
+	case n.Key == nil && (err == nil || damaged || errors.Is(err, errFormat)):
+		r.find(n.File, table.Plaintext, "it is not encrypted")
+	case n.Key != nil && n.Key.Length == 0 && n.Format != table.Parquet && !errors.Is(err, errFormat):
+		r.find(n.File, LengthMissing, "its key has no file length")
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Files++
+	if n.Key != nil && err == nil {
+		r.report.AuthenticatedFiles++
+		r.report.AuthenticatedBytes += n.Size
+	} else if n.Key != nil && damaged {
+		r.suspects = append(r.suspects, n)
+	}
+}
+
+var errFormat = errors.New("only Parquet, Avro and Puffin can be checked")
+
+func (r *run) checkLeaf(ctx context.Context, f table.File) error {
+	known := f.Format == table.Parquet || f.Format == table.Avro || f.Format == table.Puffin || f.Kind == table.Statistics
+	switch {
+	case !known && f.Key != nil:
+		return fmt.Errorf("its format is %q, and %w", f.Format, errFormat)
+	case f.Key != nil && f.Format != table.Parquet:
+		return r.checkStream(ctx, f)
+	}
+	object, err := r.table.Open(ctx, f)
+	if fault, ok := errors.AsType[*table.Fault](err); ok && fault.Problem == table.KeyMissing && f.Kind == table.Statistics {
+		return errors.New("it is encrypted, and no way to find the key of a statistics file is known")
+	} else if err != nil {
+		return err
+	}
+	defer object.Close()
+	if !known {
+		return fmt.Errorf("its format is %q, and %w", f.Format, errFormat)
+	} else if f.Key == nil {
+		return nil
+	}
+	loose, err := pare.Check(ctx, f, object)
+	if err == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.loose.Levels += loose.Levels
+		r.loose.Unused += loose.Unused
+	}
+	return err
+}
+
+func (r *run) checkStream(ctx context.Context, f table.File) error {
+	stream, err := r.table.OpenStream(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	// To give one byte of a block, the stream authenticates all of it.
+	var one [1]byte
+	for at := int64(0); at < stream.Size() && err == nil; at += ags1.BlockSize {
+		if err = ctx.Err(); err == nil {
+			err = table.ReadFull(stream, one[:], at)
+		}
+	}
+	return err
+}
+
+func (r *run) noteLooseBytes() {
+	r.report.AuthenticatedBytes -= r.loose.Levels + r.loose.Unused
+	if r.loose.Levels > 0 {
+		r.note("Parquet V2 pages have %s of levels, which say where NULLs and list items are. "+
+			"Their writer neither encrypted nor authenticated them.", inventory.Size(r.loose.Levels))
+	}
+	if r.loose.Unused > 0 {
+		r.note("Parquet files have %s outside any module, which readers skip. Their writer neither encrypted "+
+			"nor authenticated them, and arrow-go puts column statistics there.", inventory.Size(r.loose.Unused))
+	}
+}
