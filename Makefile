@@ -8,7 +8,7 @@ LAST_RELEASE ?=
 BENCH_OUT ?= $(CURDIR)/dist/bench
 # What "make dist" builds for. "make image" takes those for Linux.
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-# The images are IMAGE:VERSION and IMAGE-java:VERSION.
+# The images are IMAGE:VERSION, IMAGE-java:VERSION and IMAGE-table:VERSION.
 IMAGE ?= localhost/keyberg
 SOAK ?= 10m
 
@@ -95,13 +95,13 @@ test-dist:
 image-files: ## Fill bin/image, the context of deploy/Containerfile
 	scripts/dist image bin/image '$(VERSION)' $(LINUX)
 
-image: image-files ## Build both images with buildah, each as a list of its platforms
-	set -e; version='$(VERSION)'; for java in '' -java; do \
-		list=$(IMAGE)$$java:$$version; \
+image: image-files ## Build the images with buildah, each as a list of its platforms
+	set -e; version='$(VERSION)'; for suffix in '' -java -table; do \
+		list=$(IMAGE)$$suffix:$$version; \
 		buildah manifest rm $$list >/dev/null 2>&1 || true; \
 		buildah manifest create $$list; \
 		for platform in $(LINUX); do \
-			buildah build --quiet -f deploy/Containerfile --target keyberg$$java --platform $$platform --manifest $$list bin/image; \
+			buildah build --quiet -f deploy/Containerfile --target keyberg$$suffix --platform $$platform --manifest $$list bin/image; \
 		done; \
 	done
 
@@ -117,7 +117,7 @@ generate: ## Generate the Go and Python code from proto/
 	buf format --write && buf generate && $(PYTHON)/python client/python/scripts/generate.py
 
 bench: build ## Measure the daemon beside its peers; BENCH passes flags, such as -only calls
-	cd bench && go run . -keyberg '$(KEYBERG_BIN)' -out '$(BENCH_OUT)' $(BENCH)
+	cd bench && go run . -keyberg '$(KEYBERG_BIN)' -keyberg-table '$(KEYBERG_BIN)-table' -out '$(BENCH_OUT)' $(BENCH)
 
 bench-spark: build jar ## Measure Iceberg and Parquet jobs under real Spark
 	cd bench/spark && KEYBERG_TEST_SERVERS=1 go test -tags spark -count=1 -timeout 90m -out '$(BENCH_OUT)' $(BENCH)

@@ -34,6 +34,7 @@ func TestOnAnAPIServer(t *testing.T) {
 	t.Run("admits", func(t *testing.T) { eachValuesFile(t, c.testAdmission) })
 	t.Run("refuses_what_is_not_restricted", c.testRefusal)
 	t.Run("upgrade_keeps_old_configs", c.testUpgrade)
+	t.Run("verify_job", c.testVerifyJob)
 	t.Run("tokens", c.testTokens)
 }
 

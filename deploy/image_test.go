@@ -39,6 +39,18 @@ func TestImage(t *testing.T) {
 			t.Error("the bundle holds no certificate")
 		}
 	})
+	t.Run("keyberg-table takes the Job's arguments", func(t *testing.T) {
+		image := buildImage(t, "--target", "keyberg-table")
+		wantImageFiles(t, image, imageCABundle, "keyberg-table")
+		args := readVerifyJob(t).Template.Spec.Containers[0].Args
+		for i, arg := range args {
+			args[i] = strings.ReplaceAll(arg, "$(JOB_COMPLETION_INDEX)", "0")
+		}
+		// With --help the flags are parsed, and no host is called.
+		if help := (runcContainer{image: image}).run(t, "", append(args, "--help")...); !strings.Contains(help, "--shard") {
+			t.Errorf("got %s", help)
+		}
+	})
 	t.Run("serve without a config refuses", func(t *testing.T) {
 		runcContainer{image: plain}.wantRefusal(t, "give --config", "serve")
 		runcContainer{image: java}.wantRefusal(t, "give --config", "serve")

@@ -35,7 +35,7 @@ func askHive(ctx context.Context, catalog *url.URL, name []string) (entry, error
 	p := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(conn), &thrift.TConfiguration{MaxMessageSize: maxHiveReply, TBinaryStrictRead: new(true)})
 	var r hiveReply
 	if _, err := thrift.NewTStandardClient(p, p).Call(ctx, hiveGetTable, &hiveCall{database: name[0], table: name[1]}, &r); err != nil {
-		return entry{}, fmt.Errorf("%w; check that it is a Hive metastore of 2.3 or later, without Kerberos or TLS", cmp.Or(ctx.Err(), err))
+		return entry{}, fmt.Errorf("%s; check that it is a Hive metastore of 2.3 or later, without Kerberos or TLS", cmp.Or(ctx.Err(), err).Error())
 	}
 	return r.entry()
 }

@@ -1,0 +1,123 @@
+package source_test
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/source"
+)
+
+// oddName would be another name, if it were taken for a URL.
+const oddName = "day=a b/100%25 #1?x+é.parquet"
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// wantError wants an error with this text, which does not pass for a missing or cut file.
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
+}
+
+func find(t *testing.T, name string, opts source.Options, relocations ...string) *source.Found {
+	t.Helper()
+	for _, r := range relocations {
+		must(t, opts.AddRelocation(r))
+	}
+	found, err := source.Find(t.Context(), name, opts)
+	must(t, err)
+	return found
+}
+
+func read(t *testing.T, storage table.Storage, path string) (string, error) {
+	t.Helper()
+	object, err := storage.Open(t.Context(), path)
+	if err != nil {
+		return "", err
+	}
+	defer object.Close()
+	content, err := io.ReadAll(io.NewSectionReader(object, 0, object.Size()))
+	return string(content), err
+}
+
+func wantContent(t *testing.T, storage table.Storage, path, want string) {
+	t.Helper()
+	if got, err := read(t, storage, path); err != nil || got != want {
+		t.Errorf("%s: got %.40q and %v, want %.40q", path, got, err, want)
+	}
+}
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func TestRelocation(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"new/f", "new/" + oddName, "deep/f", "old2/f"} {
+		write(t, dir+"/"+name, name)
+	}
+	spellings := []string{"", "file:", "file://", "file://localhost"}
+	for _, from := range spellings {
+		storage := find(t, "m", source.Options{},
+			from+dir+"/old/="+from+dir+"/new", from+dir+"/old/sub="+dir+"/deep/", "s3a://b/t="+dir+"/new", "hdfs://nn:8020/t="+dir+"/new").Storage
+		for _, scheme := range spellings {
+			for path, want := range map[string]string{"old/f": "new/f", "old/" + oddName: "new/" + oddName, "old/sub/f": "deep/f", "old2/f": "old2/f"} {
+				wantContent(t, storage, scheme+dir+"/"+path, want)
+			}
+		}
+		wantContent(t, storage, "hdfs://nn:8020/t/f", "new/f")
+	}
+	t.Run("a copy inside its original", func(t *testing.T) {
+		wantContent(t, find(t, dir+"/new/f", source.Options{}, dir+"="+dir+"/new").Storage, dir+"/new/f", "new/f")
+	})
+}
+
+func TestWhatIsNoFile(t *testing.T) {
+	dir, storage := t.TempDir(), find(t, "m", source.Options{}).Storage
+	must(t, syscall.Mkfifo(dir+"/fifo", 0o600))
+	for path, want := range map[string]string{
+		dir: "is a folder", dir + "/fifo": "is a pipe", "abfss://a/b": "--relocate", "file://host/x": "--relocate",
+		"s3://bucket": "names no file", "gs://bucket/folder/": "names no file", "s3:/bucket/f": "names no file",
+	} {
+		_, err := read(t, storage, path)
+		wantError(t, err, want)
+	}
+	if _, err := read(t, storage, dir+"/absent"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing file gives %v", err)
+	}
+}
+
+func TestBadOptions(t *testing.T) {
+	for want, opts := range map[string]source.Options{
+		"from the environment": {Properties: []string{"s3.secret-access-key=hunter2"}},
+		"NAME=VALUE":           {Properties: []string{"hunter2"}},
+		"true or false":        {Properties: []string{"s3.path-style-access=yes"}},
+		"s3.endpoint must be":  {Properties: []string{"s3.endpoint=127.0.0.1:1"}},
+		"no password":          {Catalog: "https://me:hunter2@127.0.0.1"},
+		"thrift://":            {Catalog: "glue"},
+		"for a REST catalog":   {Catalog: "thrift://127.0.0.1", Warehouse: "w"},
+		"in the clear":         {Catalog: "http://catalog.invalid", TokenFile: "hunter2"},
+	} {
+		err := opts.Check()
+		wantError(t, err, want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q quotes a secret", err)
+		}
+	}
+}
