@@ -50,7 +50,7 @@ func (r *run) identify(ctx context.Context, f table.File, bySize map[int64][]*in
 	}
 	defer object.Close()
 	var magic [4]byte
-	// One flipped bit does not make a plaintext file, whose size would differ.
+	// At the same size, it may be only the magic that was changed.
 	if table.ReadFull(object, magic[:], 0) == nil && table.IsPlainMagic(string(magic[:])) && object.Size() != f.Size {
 		return "a file in plaintext"
 	}

@@ -218,6 +218,6 @@ func (r *run) noteLooseBytes() {
 	}
 	if r.loose.Unused > 0 {
 		r.note("Parquet files have %s outside any module, which readers skip. Their writer neither encrypted "+
-			"nor authenticated them, and arrow-go puts column statistics there.", inventory.Size(r.loose.Unused))
+			"nor authenticated them.", inventory.Size(r.loose.Unused))
 	}
 }
