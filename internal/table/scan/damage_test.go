@@ -14,9 +14,8 @@ import (
 // The algorithm's name and each module's length are among these bytes.
 func TestNoByteOfEncryptedParquetCanChangeARow(t *testing.T) {
 	f := tabletest.Shared(t, "basic").Copy(t)
-	tbl := f.Load(t)
-	want := must(read(t, tbl, scan.Options{}))
-	name := must(scan.NewPlan(t.Context(), tbl, scan.Options{})).Tasks[0].Data.Path
+	plan := must(scan.NewPlan(t.Context(), f.Load(t), scan.Options{}))
+	want, name := must(readPlan(t, plan)), plan.Tasks[0].Data.Path
 	sound := must(os.ReadFile(f.Local(name)))
 	refusedCTR := false
 	for at := range sound {
@@ -24,7 +23,7 @@ func TestNoByteOfEncryptedParquetCanChangeARow(t *testing.T) {
 		// This makes Thrift's first field its second, which for the algorithm is AES_GCM_CTR_V1.
 		damaged[at] ^= 0x30
 		check(os.WriteFile(f.Local(name), damaged, 0o600))
-		switch got, err := read(t, tbl, scan.Options{}); {
+		switch got, err := readPlan(t, plan); {
 		case err == nil && !slices.Equal(got, want), err != nil && len(got) > 0:
 			t.Fatalf("byte %d: got %q and error %v", at, got, err)
 		case err != nil && !strings.Contains(err.Error(), name):
@@ -43,10 +42,10 @@ func TestDamagedPlaintextDoesNotPanic(t *testing.T) {
 	for _, f := range []file{avroOf(`"string"`, "a", "b"), {path: "/a", rows: 2, stored: parquetOf(batchOf(simple, true, `{"id":1,"region":"a"},{}`))}} {
 		l := newLake(t, 2, simple)
 		l.add(f)
-		tbl := l.load()
+		plan := must(scan.NewPlan(t.Context(), l.load(), scan.Options{}))
 		for at := range f.stored {
 			f.stored[at] ^= 0xff
-			if got, err := read(t, tbl, scan.Options{}); err == nil && len(got) != 2 {
+			if got, err := readPlan(t, plan); err == nil && len(got) != 2 {
 				t.Fatalf("byte %d: got %q", at, got)
 			}
 			f.stored[at] ^= 0xff

@@ -81,6 +81,16 @@ func TestVectors(t *testing.T) {
 	wantRefusal(t, with(flipped), onlyID, "CRC")
 }
 
+func TestVectorReplacesPositionDeletes(t *testing.T) {
+	l := newLake(t, 2, simple)
+	l.write(file{path: "/a", sequence: 1}, simple, idRows(0, 1))
+	l.write(file{path: "/b", sequence: 1}, simple, idRows(10, 11))
+	l.write(file{content: iceberg.EntryContentPosDeletes, sequence: 2}, positions, `{"file_path":"/a","pos":0},{"file_path":"/b","pos":0}`)
+	l.version = 3
+	l.add(vector("/a", 1))
+	wantRows(t, l.load(), onlyID, ids(0, 11)...)
+}
+
 func TestEqualityDeletesKeepToOlderFilesOfTheirPartition(t *testing.T) {
 	l := newLake(t, 2, simple)
 	l.partitionBy(2)

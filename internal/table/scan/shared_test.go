@@ -20,8 +20,13 @@ func read(t *testing.T, tbl *table.Table, opts scan.Options) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readPlan(t, plan)
+}
+
+func readPlan(t *testing.T, plan *scan.Plan) ([]string, error) {
+	t.Helper()
 	var out strings.Builder
-	err = output.Write(&out, plan.Arrow, plan.Read(t.Context(), plan.Tasks), output.Options{Format: output.JSONL})
+	err := output.Write(&out, plan.Arrow, plan.Read(t.Context(), plan.Tasks), output.Options{Format: output.JSONL})
 	return strings.FieldsFunc(out.String(), func(r rune) bool { return r == '\n' }), err
 }
 
