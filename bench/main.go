@@ -16,16 +16,18 @@ import (
 )
 
 type options struct {
-	keyberg string
-	rounds  int
-	turn    time.Duration
-	longGiB int64
-	scratch string
+	keyberg      string
+	keybergTable string
+	rounds       int
+	turn         time.Duration
+	longGiB      int64
+	scratch      string
 }
 
 func main() {
 	var opts options
 	flag.StringVar(&opts.keyberg, "keyberg", "keyberg", "the daemon's `program`")
+	flag.StringVar(&opts.keybergTable, "keyberg-table", "keyberg-table", "the `program` that verifies tables")
 	flag.IntVar(&opts.rounds, "rounds", 5, "turns for each contender")
 	flag.DurationVar(&opts.turn, "turn", time.Second, "length of a turn of calls")
 	flag.Int64Var(&opts.longGiB, "long", 10, "`GiB` in the stream whose memory is measured")
@@ -53,7 +55,7 @@ func main() {
 		run  func()
 	}{
 		{"calls", r.calls}, {"streams", r.streams}, {"files", r.files}, {"growth", r.growth},
-		{"cloud", r.cloud}, {"hub", r.hub}, {"tenants", r.tenants}, {"footprint", r.footprint},
+		{"cloud", r.cloud}, {"hub", r.hub}, {"tenants", r.tenants}, {"footprint", r.footprint}, {"tables", r.tables},
 	} {
 		if wanted.MatchString(part.name) {
 			l.scoped(part.run)
