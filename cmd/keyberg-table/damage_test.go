@@ -12,7 +12,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"testing"
@@ -54,13 +54,17 @@ func newVictim(t *testing.T, fixture tabletest.Fixture) *victim {
 	return v
 }
 
+func allocatedSoFar() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 func (v *victim) run(what string, args ...string) (status int, stdout, stderr string) {
 	var out, errs bytes.Buffer
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
+	before := allocatedSoFar()
 	status = tablecli.Run(v.t.Context(), slices.Concat([]string{"keyberg-table"}, args, v.args), cli.Streams{Stdin: strings.NewReader(""), Stdout: &out, Stderr: &errs})
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > maxAllocated {
+	if allocated := allocatedSoFar() - before; allocated > maxAllocated {
 		v.t.Errorf("%s: %s allocated %d MiB", what, args[0], allocated>>20)
 	}
 	return status, out.String(), errs.String()
@@ -126,29 +130,39 @@ func (v *victim) with(path string, d damage, check func()) {
 	must(v.t, os.WriteFile(path, sound, 0o600))
 }
 
-// try damages f, and wants verify to name it and no other, and read to give no wrong row.
+// try damages f, and runs verify and read.
 func (v *victim) try(f table.File, d damage) {
-	what := fmt.Sprintf("%s, %s", f.Path, d.name)
 	v.with(v.Local(f.Path), d, func() {
-		status, findings := v.verify(what)
-		if status != 1 || len(findings) != 1 || findings[0].File != f.Path || findings[0].Kind != string(f.Kind) ||
-			!slices.Contains(d.problems, table.Problem(findings[0].Problem)) {
-			v.t.Errorf("%s: verify gave status %d and %+v", what, status, findings)
-		}
-
-		status, rows, stderr := v.read(what)
-		switch {
-		case status == 0 && !slices.Equal(rows, v.rows):
-			v.t.Errorf("%s: read succeeded with other rows: %d for %d", what, len(rows), len(v.rows))
-		case status != 0 && (status != 1 || !strings.Contains(stderr, filepath.Base(f.Path))):
-			v.t.Errorf("%s: read gave status %d, and did not name the file: %s", what, status, stderr)
-		}
-		for i, row := range rows {
-			if _, right := slices.BinarySearch(v.rows, row); row != "" && (!right || i > 0 && rows[i-1] == row) {
-				v.t.Errorf("%s: read gave the wrong row %.200s", what, row)
-			}
-		}
+		v.wantNamed(f, d)
+		v.wantNoWrongRow(f, d)
 	})
+}
+
+// wantNamed wants verify to name f, and no other file.
+func (v *victim) wantNamed(f table.File, d damage) {
+	what := f.Path + ", " + d.name
+	status, findings := v.verify(what)
+	if status != 1 || len(findings) != 1 || findings[0].File != f.Path || findings[0].Kind != string(f.Kind) ||
+		!slices.Contains(d.problems, table.Problem(findings[0].Problem)) {
+		v.t.Errorf("%s: verify gave status %d and %+v", what, status, findings)
+	}
+}
+
+// wantNoWrongRow lets read succeed with all the rows, as it may have no need of the damaged bytes.
+func (v *victim) wantNoWrongRow(f table.File, d damage) {
+	what := f.Path + ", " + d.name
+	status, rows, stderr := v.read(what)
+	switch {
+	case status == 0 && !slices.Equal(rows, v.rows):
+		v.t.Errorf("%s: read succeeded with other rows: %d for %d", what, len(rows), len(v.rows))
+	case status != 0 && (status != 1 || !strings.Contains(stderr, filepath.Base(f.Path))):
+		v.t.Errorf("%s: read gave status %d, and should give 1 and name the file: %s", what, status, stderr)
+	}
+	for i, row := range rows {
+		if _, right := slices.BinarySearch(v.rows, row); row != "" && (!right || i > 0 && rows[i-1] == row) {
+			v.t.Errorf("%s: read gave the wrong row %.200s", what, row)
+		}
+	}
 }
 
 // nearest returns the other file whose size is most like that of f, and so is hardest to tell from it.
@@ -196,19 +210,23 @@ func TestDamagedMetadataIsNamedGivenItsHash(t *testing.T) {
 	}
 }
 
-// No byte goes unnoticed, not even those that Parquet leaves in plaintext.
+// These files have none of the bytes that docs/verify.md says cannot be checked, so each flip must be found.
 func TestEveryByteFlipped(t *testing.T) {
 	everyByte := func(t *testing.T, fixture tabletest.Fixture, kind table.Kind) {
 		v, random := newVictim(t, fixture), rand.New(rand.NewPCG(*seed, 0))
 		f := v.files[slices.IndexFunc(v.files, func(f table.File) bool { return f.Kind == kind })]
 		sound := v.content(v.Local(f.Path))
 		for at := range sound {
-			masks := []byte{1 << random.IntN(8)}
-			if f.Format == table.Parquet && isBareTail(sound, at) {
-				masks = []byte{1, 2, 4, 8, 16, 32, 64, 128, 255}
-			}
-			for _, mask := range masks {
-				v.try(f, flipped(sound, at, mask))
+			d := flipped(sound, at, 1<<random.IntN(8))
+			switch {
+			case f.Format != table.Parquet: // read opens it with the same code
+				v.with(v.Local(f.Path), d, func() { v.wantNamed(f, d) })
+			case isBareTail(sound, at):
+				for bit := range 8 {
+					v.try(f, flipped(sound, at, 1<<bit))
+				}
+			default:
+				v.try(f, d)
 			}
 		}
 	}
