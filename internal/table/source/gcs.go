@@ -15,15 +15,29 @@ import (
 	gcs "google.golang.org/api/storage/v1"
 )
 
+const (
+	googleHost = "https://storage.googleapis.com"
+	gcsToken   = "gcs.oauth2.token" //nolint:gosec // a setting's name
+)
+
 type gcsStore struct{ objects *gcs.ObjectsService }
 
+// checkGCSHost keeps a catalog from choosing who gets the user's own token, which is good at Google too.
+func checkGCSHost(config, given map[string]string) error {
+	host := strings.TrimRight(config[gcsHost], "/")
+	if host == "" || host == googleHost || given[gcsHost] != "" || config[gcsToken] != "" || config[gcsNoAuth] == "true" {
+		return nil
+	}
+	return fmt.Errorf("the catalog names a %[1]s and vends no token for it; to send your own Google credentials there, give --property %[1]s=URL", gcsHost)
+}
+
 func newGCS(ctx context.Context, properties map[string]string) (store, error) {
-	host, err := parseURL(gcsHost, cmp.Or(properties[gcsHost], "https://storage.googleapis.com"), "https", "http")
+	host, err := parseURL(gcsHost, cmp.Or(properties[gcsHost], googleHost), "https", "http")
 	if err != nil {
 		return nil, err
 	}
 	login := option.WithScopes(gcs.DevstorageReadOnlyScope)
-	switch token := properties["gcs.oauth2.token"]; {
+	switch token := properties[gcsToken]; {
 	case properties[gcsNoAuth] == "true":
 		login = option.WithoutAuthentication()
 	case !keepsSecrets(host):

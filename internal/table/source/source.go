@@ -115,7 +115,7 @@ func Find(ctx context.Context, name string, opts Options) (*Found, error) {
 		return nil, err
 	}
 	e := entry{Found: Found{MetadataPath: name}}
-	s := &storage{relocations: opts.relocations, named: name, stores: map[storeKey]store{}}
+	s := &storage{relocations: opts.relocations, named: name, given: properties, stores: map[storeKey]store{}}
 	if catalog != nil {
 		if e, err = lookUp(ctx, catalog, name, opts); err != nil {
 			return nil, fmt.Errorf("find %q in %s: %w", name, catalog, err)

@@ -59,6 +59,8 @@ type storage struct {
 	// named is the metadata's path, if the user gave it.
 	named       string
 	credentials []credential
+	// given are the user's own settings, and none of a catalog's.
+	given map[string]string
 
 	// Stores are made on first use, so that a local table looks for no cloud's credentials.
 	mu     sync.Mutex
@@ -117,12 +119,15 @@ func (s *storage) store(ctx context.Context, scheme, path string) (store, error)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stores[key] == nil {
-		connect := newS3
+		connect, config := newS3, s.credentials[key.credential].Config
 		if scheme == "gs" {
+			if err := checkGCSHost(config, s.given); err != nil {
+				return nil, err
+			}
 			connect = newGCS
 		}
 		// The store outlives the call that first needs it.
-		made, err := connect(context.WithoutCancel(ctx), s.credentials[key.credential].Config)
+		made, err := connect(context.WithoutCancel(ctx), config)
 		if err != nil {
 			return nil, err
 		}

@@ -146,6 +146,19 @@ func TestGCS(t *testing.T) {
 	testStore(t, g.anonymous(t), "gs", func(key string, content []byte) { g.objects.Store(key, content) })
 }
 
+func TestACatalogCannotSayWhereOwnGoogleCredentialsGo(t *testing.T) {
+	// The search for credentials ends at this file, which is not there.
+	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", t.TempDir()+"/none.json")
+	g := startGCS(t, "")
+	opts := restCatalog(t, `{"metadata-location": "gs://lake/m", "config": {"gcs.service.host": "`+g.url+`"}}`)
+	_, err := find(t, "a.b c.t", opts).Storage.Open(t.Context(), "gs://lake/m")
+	wantError(t, err, "vends no token")
+
+	opts.Properties = []string{"gcs.service.host=" + g.url}
+	_, err = find(t, "a.b c.t", opts).Storage.Open(t.Context(), "gs://lake/m")
+	wantError(t, err, "log in to Google")
+}
+
 func TestGCSWithAVendedToken(t *testing.T) {
 	g := startGCS(t, "vended")
 	g.objects.Store("m", []byte("metadata"))
