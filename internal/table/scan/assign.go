@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -40,8 +41,12 @@ func partitionOf(spec *iceberg.PartitionSpec, values map[int]any) (string, map[i
 func (p *Plan) assign(parts []*Part) error {
 	vectors := map[string]*Part{}
 	byTarget, positions, equalities := map[string][]*Part{}, map[string][]*Part{}, map[string][]*Part{}
+	hasDeletes := slices.ContainsFunc(parts, func(part *Part) bool { return part.Kind != table.Data })
 	for _, part := range parts {
 		switch {
+		case hasDeletes && part.sequence < 0:
+			// iceberg-go gives -1 for none, which would pass for the oldest.
+			return part.Failed(errors.New("its entry has no sequence number, so it cannot be told which deletes apply"))
 		case part.Kind == table.Data:
 		case part.Kind == table.DeletionVector:
 			if vectors[part.target] != nil {

@@ -1,13 +1,17 @@
 package scan_test
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table/dv"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
 
 	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/scan"
@@ -59,6 +63,41 @@ func TestPositionDeletesReachFilesNoNewerThanThemselves(t *testing.T) {
 	l.write(file{content: iceberg.EntryContentPosDeletes, sequence: 2, entry: func(b *iceberg.DataFileBuilder) { b.ReferencedDataFile("/a") }},
 		positions, `{"file_path":"/a","pos":6}`)
 	wantRows(t, l.load(), onlyID, ids(1, 2, 3, 5, 10, 20)...)
+}
+
+func TestPositionDeletesInAvro(t *testing.T) {
+	const schema = `{"type":"record","name":"row","fields":[
+		{"name":"file_path","field-id":2147483546,"type":"string"},{"name":"pos","field-id":2147483545,"type":"long"}]}`
+	var out bytes.Buffer
+	w := must(ocf.NewWriter(&out, avro.MustParse(schema), ocf.WithSchema(schema)))
+	check(w.Encode(map[string]any{"file_path": "/a", "pos": int64(1)}))
+	check(w.Close())
+	l := newLake(t, 2, simple)
+	l.write(file{path: "/a", sequence: 1}, simple, idRows(0, 1, 2))
+	l.add(file{content: iceberg.EntryContentPosDeletes, format: iceberg.AvroFile, sequence: 2, stored: out.Bytes(), rows: 1})
+	wantRows(t, l.load(), onlyID, ids(0, 2)...)
+}
+
+func TestDeleteWithoutASequenceNumberIsRefused(t *testing.T) {
+	l := newLake(t, 2, simple)
+	l.write(file{sequence: 1}, simple, idRows(1))
+	l.write(equality(2, 1), simple, idRows(1))
+	// The library writes no such entry. This one is kept from an earlier snapshot, and so inherits no number.
+	m := l.manifests[1]
+	reader := must(ocf.NewReader(bytes.NewReader(l.files[m.FilePath()])))
+	var entry map[string]any
+	check(reader.Decode(&entry))
+	entry["status"], entry["sequence_number"] = int32(iceberg.EntryStatusEXISTING), nil
+	metadata := maps.Clone(reader.Metadata())
+	schema := string(metadata["avro.schema"])
+	maps.DeleteFunc(metadata, func(name string, _ []byte) bool { return strings.HasPrefix(name, "avro.") })
+	var out bytes.Buffer
+	w := must(ocf.NewWriter(&out, reader.Schema(), ocf.WithSchema(schema), ocf.WithMetadata(metadata)))
+	check(w.Encode(entry))
+	check(w.Close())
+	l.files[m.FilePath()] = out.Bytes()
+	l.manifests[1] = iceberg.NewManifestFile(2, m.FilePath(), int64(out.Len()), 0, 1).Content(iceberg.ManifestContentDeletes).SequenceNum(2, 2).Build()
+	wantRefusal(t, l.load(), onlyID, "no sequence number")
 }
 
 func TestVectors(t *testing.T) {
