@@ -19,7 +19,7 @@ func inspectCommand(std cli.Streams) *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print the hierarchy as JSON")
 	return onTable(cmd, func(ctx context.Context, t opened, err error) error {
 		if err != nil {
-			return err
+			return forPeople(err)
 		}
 		report := inspect.Describe(ctx, t.Table)
 		if err := printReport(std.Stdout, report, *asJSON); err != nil || len(report.Unread) == 0 {

@@ -2,12 +2,15 @@ package tablecli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keyberg/keyberg/client"
 	"github.com/keyberg/keyberg/internal/cli"
 	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/inventory"
 	"github.com/keyberg/keyberg/internal/table/source"
 )
 
@@ -42,4 +45,20 @@ func onTable(cmd *cobra.Command, work tableWork) *cobra.Command {
 		return work(ctx, opened{t, found}, err)
 	})
 	return cmd
+}
+
+// forPeople adds the next step to a fault, and escapes what an error repeats of a table's own text.
+func forPeople(err error) error {
+	if err == nil {
+		return nil
+	}
+	if fault, ok := errors.AsType[*table.Fault](err); ok && fault.Problem == table.Missing {
+		err = fmt.Errorf("%w; if the table was copied or moved, give --relocate", err)
+	} else if ok {
+		err = fmt.Errorf("%w; see: keyberg-table verify", err)
+	}
+	if safe := inventory.Printable(err.Error()); safe != err.Error() {
+		return errors.New(safe)
+	}
+	return err
 }

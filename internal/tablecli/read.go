@@ -62,9 +62,10 @@ func readCommand(std cli.Streams) *cobra.Command {
 		}
 		return nil
 	}
-	return onTable(cmd, func(ctx context.Context, t opened, err error) error {
-		if err != nil {
-			return err
+	return onTable(cmd, func(ctx context.Context, t opened, openErr error) (err error) {
+		defer func() { err = forPeople(err) }()
+		if openErr != nil {
+			return openErr
 		}
 		if len(t.Found.Hash) > 0 && !bytes.Equal(t.Found.Hash, t.Hash[:]) || t.Found.KeyID != "" && t.Found.KeyID != t.KeyID {
 			return fmt.Errorf("%q is not the metadata that the catalog recorded; see: keyberg-table verify", t.Path)

@@ -52,3 +52,22 @@ func TestReadIntoAClosedPipeOnlyWarnsOfPlaintext(t *testing.T) {
 		t.Errorf("got status %d and %q", status, said)
 	}
 }
+
+func TestReadErrorsAdviseAndCannotSteerATerminal(t *testing.T) {
+	f := tabletest.Write(t, tabletest.Options{Rows: 1})
+	where, list := f.Args(t), f.Files(t)[0].Path
+	metadata, err := os.ReadFile(f.MetadataPath())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{list + ".gone": "give --relocate", `other://x/\u001b[2J\nsound`: "only local files"} {
+		if err := os.WriteFile(f.MetadataPath(), []byte(strings.ReplaceAll(string(metadata), list, path)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		var stdout, stderr strings.Builder
+		status := tablecli.Run(t.Context(), append([]string{"keyberg-table", "read"}, where...), cli.Streams{Stdout: &stdout, Stderr: &stderr})
+		if said := strings.TrimSuffix(stderr.String(), "\n"); status != 1 || !strings.Contains(said, want) || strings.ContainsAny(said, "\x1b\n") {
+			t.Errorf("got status %d and %q", status, said)
+		}
+	}
+}
