@@ -110,7 +110,7 @@ func (w *watchedReader) Read(p []byte) (n int, err error) {
 	if w.err != nil {
 		return 0, w.err
 	}
-	if n, err = w.r.Read(p); err != io.EOF { //nolint:errorlint // as io.Reader returns it
+	if n, err = w.r.Read(p); err != io.EOF {
 		w.err = err
 	}
 	return n, err

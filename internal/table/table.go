@@ -150,7 +150,7 @@ func ReadFull(r io.ReaderAt, p []byte, offset int64) error {
 	switch {
 	case n == len(p):
 		return nil
-	case err == io.EOF: //nolint:errorlint // as io.ReaderAt returns it
+	case err == io.EOF:
 		return io.ErrUnexpectedEOF
 	}
 	return err

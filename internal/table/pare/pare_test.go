@@ -46,7 +46,8 @@ func write(t testing.TB, rows int, algorithm parquet.Cipher, opts ...parquet.Wri
 	var out bytes.Buffer
 	w := file.NewParquetWriter(&out, root, file.WithWriterProps(parquet.NewWriterProperties(opts...)))
 	for range 2 {
-		group := w.AppendRowGroup()
+		group, err := w.AppendRowGroupChecked()
+		must(t, err)
 		column, err := group.NextColumn()
 		must(t, err)
 		_, err = column.(*file.Int64ColumnChunkWriter).WriteBatch(make([]int64, rows), slices.Repeat([]int16{1}, rows), nil)

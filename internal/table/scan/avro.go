@@ -32,7 +32,7 @@ func readAvro(ctx context.Context, t *table.Table, src source) error {
 	if err != nil {
 		return err
 	}
-	builder := array.NewStructBuilder(memory.DefaultAllocator, arrow.StructOf(schema.Fields()...))
+	builder := array.NewStructBuilder(boundedAllocator{memory.DefaultAllocator}, arrow.StructOf(schema.Fields()...))
 	flush := func() error {
 		if builder.Len() == 0 {
 			return nil

@@ -119,7 +119,7 @@ func (p projection) missing(c column, rows int) (arrow.ArrayData, error) {
 	if err != nil {
 		return nil, err
 	}
-	builder := array.NewBuilder(memory.DefaultAllocator, c.arrow.Type)
+	builder := array.NewBuilder(boundedAllocator{memory.DefaultAllocator}, c.arrow.Type)
 	for range rows {
 		if err := appendValue(builder, value); err != nil {
 			return nil, err

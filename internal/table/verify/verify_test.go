@@ -147,7 +147,7 @@ func TestMetadataIsCheckedAgainstWhatIsKnown(t *testing.T) {
 func TestTextFromATableCannotSteerTheTerminal(t *testing.T) {
 	var out strings.Builder
 	must(t, verify.Unopened("a\x1b[2J\nsound", errors.New("\u202e\x9b")).WriteText(&out))
-	if strings.ContainsAny(out.String(), "\x1b\u202e\x9b") || strings.Contains(out.String(), "\nsound") {
+	if strings.ContainsAny(out.String(), "\x1b\u202e") || strings.Contains(out.String(), "\x9b") || strings.Contains(out.String(), "\nsound") {
 		t.Errorf("got %q", out.String())
 	}
 }
