@@ -82,6 +82,7 @@ func TestSpark(t *testing.T) {
 		{"ParquetFromSpark", l.testParquetFromSpark},
 		{"ParquetFromArrow", l.testParquetFromArrow},
 		{"ParquetWithoutKeys", l.testParquetWithoutKeys},
+		{"TableTool", l.testTableTool},
 		{"RestartInCommit", l.testRestartInCommit},
 		{"RestartInTasks", l.testRestartInTasks},
 	} {
