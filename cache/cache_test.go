@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/secret"
 )
@@ -39,7 +40,7 @@ func (r *rig) answers(after time.Duration, err error) { r.kms.Store(&answer{afte
 func run(t *testing.T, ttl time.Duration, cases map[string]func(*rig)) {
 	for name, test := range cases {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				c, err := New(Options{TTL: ttl, MaxEntries: 2})
 				if err != nil {
 					t.Fatal(err)

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/secret"
 )
@@ -44,7 +45,7 @@ func TestATenantPastItsShareEvictsOnlyItsOwn(t *testing.T) {
 }
 
 func TestOneTenantsSpentQuotaDoesNotFailAnother(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c, _ := New(Options{TTL: time.Hour, MaxEntries: 10})
 		go func() {
 			_, _ = c.Get(t.Context(), ID{}, func(context.Context) (Value, error) {

@@ -19,7 +19,9 @@ func TestAConnectionPastTheLimitIsTurnedAwayUntilAnotherCloses(t *testing.T) {
 	d := daemontest.Start(t, withMetrics+"limits: {connections: 1}")
 	first := d.Client()
 	must(t, first.Ping(t.Context()))
-	wantError(t, daemontest.Client(t, client.Config{Address: d.Addresses[0], Wait: -1}).Ping(t.Context()), client.ErrUnreachable)
+	second := daemontest.Client(t, client.Config{Address: d.Addresses[0], Wait: -1})
+	wantError(t, second.Ping(t.Context()), client.ErrUnreachable)
+	must(t, second.Close()) // or it would go on dialing, and take the place
 	wantMetrics(t, d, "keyberg_connections 1")
 	must(t, first.Close())
 	must(t, d.Client().Ping(t.Context()))

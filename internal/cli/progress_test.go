@@ -5,8 +5,9 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/keyberg/keyberg/internal/bubble"
 )
 
 func TestProgress(t *testing.T) {
@@ -20,7 +21,7 @@ func TestProgress(t *testing.T) {
 		"an unknown size shows the count": {takes: 2 * progressDelay, want: "50 B"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				var terminal strings.Builder
 				produce := withProgress(&terminal, test.size, func(_ context.Context, dst io.Writer) error {
 					_, err := dst.Write(make([]byte, 50))

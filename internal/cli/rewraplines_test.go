@@ -10,8 +10,9 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 	"time"
+
+	"github.com/keyberg/keyberg/internal/bubble"
 )
 
 // fakeRun rewraps v1 to v2, with answers that overtake each other.
@@ -42,7 +43,7 @@ func TestRewrapLines(t *testing.T) {
 		"a long line counts once": {in: long + "\n?\xff\n", want: long + "\n?\xff\n", complaint: "line 1: too long for a wrapped key\nkeyberg: line 2: "},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				var stdout, stderr strings.Builder
 				err := fakeRun(&stderr).all(t.Context(), &stdout, strings.NewReader(test.in))
 				if err != nil || stdout.String() != test.want || !strings.Contains(stderr.String(), test.complaint) {

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/certtest"
 )
 
@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestTokenFollowsItsFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
 		path := certtest.File(t, "\ufeffone\r\n")
 		source, err := Token(slog.New(slog.NewTextHandler(&log, nil)), path)

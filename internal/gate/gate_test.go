@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/audit"
@@ -166,7 +166,7 @@ func TestAuditLine(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				var out bytes.Buffer
 				g := newGate(t, "allow ann * a*; allow uid:1 admin")
 				g.Audit = audit.New(&out, audit.Refuse, slog.New(slog.DiscardHandler))

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/guard"
 )
@@ -43,7 +44,7 @@ type rig struct {
 func run(t *testing.T, opts guard.Options, cases map[string]func(*rig)) {
 	for name, test := range cases {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				r := &rig{T: t}
 				r.Guard = guard.New(opts, slog.New(slog.NewTextHandler(&r.log, nil)))
 				test(r)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/envelope"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/glob"
@@ -118,7 +119,7 @@ func run(t *testing.T, cases map[string]func(*rig)) {
 			r := &rig{T: t, path: filepath.Join(t.TempDir(), "keyring.json"), oldPath: filepath.Join(t.TempDir(), "old.json")}
 			r.must(errors.Join(keyfile.Create(r.oldPath, "a"), keyfile.Create(r.oldPath, "b")))
 			r.must(errors.Join(keyfile.Create(r.path, "a"), keyfile.Create(r.path, "b")))
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				r.T = t
 				r.restart(ttl)
 				test(r)

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/keyberg/keyberg/internal/bubble"
 )
 
 func TestSamples(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var calls atomic.Int64
 		everyFiftiethIsSlow := func(context.Context) error {
 			if time.Sleep(time.Millisecond); calls.Add(1)%50 == 0 {

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/providers"
 )
 
@@ -35,7 +36,7 @@ var byAppRole = Options{AppRole: &AppRole{RoleID: "role", SecretID: "SECRET"}}
 
 func onStandIn(t *testing.T, name string, opts Options, test func(*testing.T, *standIn, *provider)) {
 	t.Run(name, func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			v := &standIn{t: t, tokens: map[string]*lifetime{}, calls: map[string]int{}, status: map[string]int{}, delay: map[string]time.Duration{}}
 			v.issue("given")
 			opts.Address, opts.Namespace = "http://127.0.0.1", "/team/sales/"

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
 )
 
@@ -158,5 +159,5 @@ func sleep(d time.Duration) {
 }
 
 func bubble(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+	t.Run(name, func(t *testing.T) { bubble.Test(t, test) })
 }

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 )
@@ -187,7 +187,7 @@ func TestLog(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				r := &rig{T: t, disk: disk{room: math.MaxInt}}
 				r.log = r.start(audit.Refuse)
 				test(r)
@@ -202,7 +202,7 @@ func TestContinueKeepsWhatFitsAndCountsTheRest(t *testing.T) {
 		"stalled disk": {disk: disk{room: math.MaxInt, latency: time.Minute}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				r := broken
 				r.T, r.log = t, r.start(audit.Continue)
 				for range 20 {

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"net/url"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/certtest"
 	"github.com/keyberg/keyberg/internal/fault"
 )
@@ -60,7 +60,7 @@ func TestCertificateNames(t *testing.T) {
 
 func TestCertificateEndsWithAnyOfItsChain(t *testing.T) {
 	for link := range 3 {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var edits [3][]certtest.Edit
 			edits[link] = []certtest.Edit{certtest.Until(time.Now().Add(time.Hour))}
 			root := certtest.NewCA(t, edits[0]...)

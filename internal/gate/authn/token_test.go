@@ -20,6 +20,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/certtest"
 	"github.com/keyberg/keyberg/internal/fault"
 )
@@ -175,7 +176,7 @@ type remote struct {
 
 func inBubble(t *testing.T, test func(*testing.T, *certtest.Issuer, *remote)) {
 	idp := certtest.NewIssuer(t)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := &remote{Tokens: newTokens(t, optionsFor(idp), quiet)}
 		r.issuers[0].keys = newRemoteKeys(func(ctx context.Context) (*keySet, error) {
 			if r.fetches.Add(1); r.hung.Load() {

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 )
 
@@ -20,7 +20,7 @@ func cached(ask func(string) ([]string, error)) *Source {
 }
 
 func TestCacheSharesAndExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var calls atomic.Int64
 		s := cached(func(user string) ([]string, error) {
 			time.Sleep(time.Second)
@@ -51,7 +51,7 @@ func TestCacheSharesAndExpires(t *testing.T) {
 }
 
 func TestCacheInAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var down atomic.Bool
 		s := cached(func(string) ([]string, error) {
 			if down.Load() {

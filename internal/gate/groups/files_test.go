@@ -4,11 +4,11 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/certtest"
 	"github.com/keyberg/keyberg/internal/fault"
 )
@@ -31,7 +31,7 @@ func TestGroupFile(t *testing.T) {
 
 func TestGroupFileIsFollowed(t *testing.T) {
 	for _, bad := range []string{"no colon", "", " \n", "a\x00:\x00b\x00", "removed"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			path := certtest.File(t, "one:alice")
 			s := open(t, Options{File: path, MaxStale: 2 * time.Minute})
 			certtest.Write(t, path, "two:alice")

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/glob"
 	rt "github.com/keyberg/keyberg/internal/rangertest"
 )
@@ -151,7 +151,7 @@ func TestKeyName(t *testing.T) {
 }
 
 func TestRememberedAnswersFollowSchedules(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { // starts at midnight UTC on 1 January 2000
+	bubble.Test(t, func(t *testing.T) { // starts at midnight UTC on 1 January 2000
 		during := func(p rt.Policy, start, end, zone string) rt.Policy {
 			return p.With("validitySchedules", []any{map[string]string{"startTime": start, "endTime": end, "timeZone": zone}})
 		}

@@ -12,10 +12,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 	"unicode/utf16"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/certtest"
 	"github.com/keyberg/keyberg/internal/fault"
 	rt "github.com/keyberg/keyberg/internal/rangertest"
@@ -66,7 +66,7 @@ func awaitError(t *testing.T, s *Source, text string) {
 }
 
 func TestFileIsFollowed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		path := certtest.File(t, rt.Export(allow("s.*.*"), rt.On("r.*.*").Allow("all", "{OWNER}")))
 		var log bytes.Buffer
 		s, err := Open(Options{Kind: Hive, File: path}, slog.New(slog.NewTextHandler(&log, nil)))

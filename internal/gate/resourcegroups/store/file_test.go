@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/keyberg/keyberg/internal/bubble"
 	"github.com/keyberg/keyberg/internal/fault"
 	rg "github.com/keyberg/keyberg/internal/gate/resourcegroups"
 )
@@ -57,7 +58,7 @@ func TestABadFileDoesNotOpen(t *testing.T) {
 }
 
 func TestTheLastGoodFileServesUntilItIsStale(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		path := writeFile(t, sample)
 		s, log := open(t, Options{File: path, MaxStale: time.Minute})
 		for _, step := range []struct {
