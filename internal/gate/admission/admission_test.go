@@ -11,7 +11,7 @@ import (
 )
 
 func TestQueue(t *testing.T) {
-	bubble(t, "ancestors_bound_running_and_queued", func(t *testing.T) {
+	inBubble(t, "ancestors_bound_running_and_queued", func(t *testing.T) {
 		f := newFixture(t, node("r", 1, 1, "", node("a", 5, 5, ""), node("b", 5, 5, "")), node("other", 1, 0, ""))
 		first, second := f.add("r.a"), f.add("r.b")
 		_, err := f.try("r.a", "")
@@ -23,7 +23,7 @@ func TestQueue(t *testing.T) {
 		want(t, second.Wait(t.Context()), nil)
 		f.wantUsage("r", 1, 0, 1)
 	})
-	bubble(t, "errors_of_plan_and_selectors_pass_through", func(t *testing.T) {
+	inBubble(t, "errors_of_plan_and_selectors_pass_through", func(t *testing.T) {
 		f := newFixture(t, node("a", 1, 1, ""))
 		_, err := f.try("b", "")
 		wantError(t, err, fault.Denied, "selector")
@@ -31,7 +31,7 @@ func TestQueue(t *testing.T) {
 		_, err = f.try("a", "")
 		want(t, err, errNoPlan)
 	})
-	bubble(t, "every_way_out_frees_the_place", func(t *testing.T) {
+	inBubble(t, "every_way_out_frees_the_place", func(t *testing.T) {
 		f := newFixture(t, node("a", 0, 1, ""))
 		start := time.Now()
 		wantError(t, f.add("a").Wait(t.Context()), fault.QueueFull, `"a"`)
@@ -44,7 +44,7 @@ func TestQueue(t *testing.T) {
 		wantError(t, closed.Wait(t.Context()), fault.Canceled, "queued")
 		f.wantUsage("a", 0, 0, 1)
 	})
-	bubble(t, "closed_scheduler_refuses_all_but_running_work", func(t *testing.T) {
+	inBubble(t, "closed_scheduler_refuses_all_but_running_work", func(t *testing.T) {
 		f := newFixture(t, node("a", 1, 1, ""))
 		running, queued := f.add("a"), f.add("a")
 		f.Close()
@@ -57,7 +57,7 @@ func TestQueue(t *testing.T) {
 }
 
 func TestChangedPlan(t *testing.T) {
-	bubble(t, "raised_limit_starts_work_and_lowered_stops_none", func(t *testing.T) {
+	inBubble(t, "raised_limit_starts_work_and_lowered_stops_none", func(t *testing.T) {
 		f := newFixture(t, node("a", 1, 9, ""))
 		tickets := f.addMany("a", 4)
 		f.change(node("a", 3, 9, ""))
@@ -66,7 +66,7 @@ func TestChangedPlan(t *testing.T) {
 		tickets[0].Close()
 		f.wantUsage("a", 2, 1, 0)
 	})
-	bubble(t, "removed_group_refuses_its_queue_and_still_counts_if_it_returns", func(t *testing.T) {
+	inBubble(t, "removed_group_refuses_its_queue_and_still_counts_if_it_returns", func(t *testing.T) {
 		f := newFixture(t, node("a", 1, 9, ""))
 		running, queued := f.add("a"), f.add("a")
 		f.change(node("b", 1, 9, ""))
@@ -81,7 +81,7 @@ func TestChangedPlan(t *testing.T) {
 		sleep(3 * sweepEvery)
 		want(t, len(f.Usage()), 0)
 	})
-	bubble(t, "leaf_that_gains_children_serves_its_queue", func(t *testing.T) {
+	inBubble(t, "leaf_that_gains_children_serves_its_queue", func(t *testing.T) {
 		f := newFixture(t, node("a", 1, 9, ""))
 		running, queued := f.add("a"), f.add("a")
 		f.change(node("a", 1, 9, "", node("b", 1, 9, "")))
@@ -94,7 +94,7 @@ func TestChangedPlan(t *testing.T) {
 }
 
 func TestTemplates(t *testing.T) {
-	bubble(t, "no_name_reaches_another_group", func(t *testing.T) {
+	inBubble(t, "no_name_reaches_another_group", func(t *testing.T) {
 		const share = `"cacheShare":"10%"`
 		f := newFixture(t, node("r", 9, 0, `"cacheShare":"50%"`,
 			node("${USER}", 1, 0, share), node("admin", 1, 0, share), node("a", 1, 0, "", node("b", 1, 0, share))))
@@ -108,7 +108,7 @@ func TestTemplates(t *testing.T) {
 		want(t, f.add("r.${USER}").Group(), "r.alice")
 		f.wantUsage("r.${USER}", 3, 0, 0)
 	})
-	bubble(t, "expansions_are_capped_until_idle_ones_go", func(t *testing.T) {
+	inBubble(t, "expansions_are_capped_until_idle_ones_go", func(t *testing.T) {
 		f := newFixture(t, node("${USER}", 1, 0, ""), node("other-${USER}", 1, 0, ""))
 		for i := range maxExpansions {
 			f.addAs("${USER}", strconv.Itoa(i)).Close()
@@ -122,7 +122,7 @@ func TestTemplates(t *testing.T) {
 		_, err = f.try("${USER}", "7")
 		wantError(t, err, fault.QueueFull, "maxQueued")
 	})
-	bubble(t, "closed_ticket_follows_its_group_past_a_drop", func(t *testing.T) {
+	inBubble(t, "closed_ticket_follows_its_group_past_a_drop", func(t *testing.T) {
 		f := newFixture(t, node("r", 1, 0, "", node("${USER}", 1, 0, `"kmsCallsPerSecond":1`)))
 		old := f.add("r.${USER}")
 		old.Close()
@@ -136,7 +136,7 @@ func TestTemplates(t *testing.T) {
 		want(t, f.add("r.${USER}").ProviderCall(t.Context()), nil)
 		wantTook(t, start, time.Second)
 	})
-	bubble(t, "group_that_owes_tokens_is_kept", func(t *testing.T) {
+	inBubble(t, "group_that_owes_tokens_is_kept", func(t *testing.T) {
 		f := newFixture(t, node("${USER}", 1, 0, `"kmsCallsPerSecond":100`))
 		ticket := f.add("${USER}")
 		ticket.Close()

@@ -158,6 +158,6 @@ func sleep(d time.Duration) {
 	synctest.Wait()
 }
 
-func bubble(t *testing.T, name string, test func(*testing.T)) {
+func inBubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { bubble.Test(t, test) })
 }

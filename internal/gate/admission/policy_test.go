@@ -14,7 +14,7 @@ func weight(n int) string       { return fmt.Sprintf(`"schedulingWeight":%d`, n)
 
 func TestOrder(t *testing.T) {
 	for name, order := range map[string]string{"fair": "0 1 4 3 2", "query_priority": "0 1 2 3 4"} {
-		bubble(t, name, func(t *testing.T) {
+		inBubble(t, name, func(t *testing.T) {
 			f := newFixture(t, node("r", 1, 9, policy(name),
 				node("a", 9, 9, "", node("x", 9, 9, ""), node("y", 9, 9, "")), node("b", 9, 9, "")))
 			tickets := []*Ticket{f.add("r.b"), f.add("r.a.x"), f.add("r.a.x"), f.add("r.a.y"), f.add("r.b")}
@@ -32,7 +32,7 @@ func TestOrder(t *testing.T) {
 func TestWeightsOfThreeToOne(t *testing.T) {
 	for _, name := range []string{"weighted", "weighted_fair"} {
 		for _, slots := range []int{1, 2, 3, 5, 16} {
-			bubble(t, fmt.Sprint(name, "/", slots), func(t *testing.T) {
+			inBubble(t, fmt.Sprint(name, "/", slots), func(t *testing.T) {
 				f := newFixture(t, node("r", slots, 99, policy(name), node("a", 99, 99, weight(75)), node("b", 99, 99, weight(25))))
 				tickets := append(f.addMany("r.b", 20), f.addMany("r.a", 20)...)
 				random, done := rand.New(rand.NewPCG(1, 2)), map[string]float64{}
@@ -54,7 +54,7 @@ func TestWeightsOfThreeToOne(t *testing.T) {
 }
 
 func TestSlots(t *testing.T) {
-	bubble(t, "weighted_fair_keeps_long_work_to_its_share", func(t *testing.T) {
+	inBubble(t, "weighted_fair_keeps_long_work_to_its_share", func(t *testing.T) {
 		plan := func(slots int) string {
 			return node("r", slots, 999, policy("weighted_fair"), node("short", 99, 999, weight(3)), node("long", 99, 99, weight(1)))
 		}
@@ -67,7 +67,7 @@ func TestSlots(t *testing.T) {
 			ticket.Close()
 		}
 	})
-	bubble(t, "weighted_puts_those_under_their_soft_limit_ahead", func(t *testing.T) {
+	inBubble(t, "weighted_puts_those_under_their_soft_limit_ahead", func(t *testing.T) {
 		plan := func(slots int) string {
 			return node("r", slots, 99, policy("weighted"),
 				node("heavy", 9, 99, weight(1000)+`,"softConcurrencyLimit":1`), node("light", 4, 99, weight(1)))

@@ -50,7 +50,7 @@ func checkTree(t *testing.T, s *Scheduler) {
 
 func TestRandomWorkExceedsNoLimitAndLosesNoSlot(t *testing.T) {
 	for seed := range uint64(5) {
-		bubble(t, fmt.Sprint(seed), func(t *testing.T) {
+		inBubble(t, fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			f := newFixture(t, randomPlan(random))
 			var mu sync.Mutex

@@ -12,7 +12,7 @@ import (
 const mib = 1 << 20
 
 func TestRequestRate(t *testing.T) {
-	bubble(t, "holds_requests_in_the_queue_and_no_slot", func(t *testing.T) {
+	inBubble(t, "holds_requests_in_the_queue_and_no_slot", func(t *testing.T) {
 		f := newFixture(t, node("r", 1, 99, "", node("slow", 9, 99, `"requestsPerSecond":10`), node("b", 9, 0, "")))
 		start := time.Now()
 		for i, ticket := range f.addMany("r.slow", 30) {
@@ -24,7 +24,7 @@ func TestRequestRate(t *testing.T) {
 		}
 		wantTook(t, start, 2*time.Second)
 	})
-	bubble(t, "of_an_ancestor_refuses_without_a_queue", func(t *testing.T) {
+	inBubble(t, "of_an_ancestor_refuses_without_a_queue", func(t *testing.T) {
 		f := newFixture(t, node("r", 9, 0, `"requestsPerSecond":2`, node("${USER}", 9, 9, "")))
 		f.addMany("r.${USER}", 2)
 		_, err := f.try("r.${USER}", "bob")
@@ -32,7 +32,7 @@ func TestRequestRate(t *testing.T) {
 		sleep(time.Second / 2)
 		want(t, f.runs(f.addAs("r.${USER}", "bob")), true)
 	})
-	bubble(t, "is_not_refilled_by_a_new_plan_but_can_be_lifted", func(t *testing.T) {
+	inBubble(t, "is_not_refilled_by_a_new_plan_but_can_be_lifted", func(t *testing.T) {
 		f := newFixture(t, node("a", 9, 9, `"requestsPerSecond":1`))
 		f.addMany("a", 5)
 		f.change(node("a", 8, 9, `"requestsPerSecond":1`))
@@ -56,13 +56,13 @@ func TestCarry(t *testing.T) {
 		}
 		return &all
 	}
-	bubble(t, "blocks_above_the_burst_share_an_ancestors_rate", func(t *testing.T) {
+	inBubble(t, "blocks_above_the_burst_share_an_ancestors_rate", func(t *testing.T) {
 		f := newFixture(t, node("r", 9, 0, `"bytesPerSecond":"256kB"`, node("a", 9, 0, ""), node("b", 9, 0, "")))
 		start, a := time.Now(), f.add("r.a")
 		carry(t, a, a, f.add("r.b")).Wait()
 		wantTook(t, start, 11*time.Second)
 	})
-	bubble(t, "new_and_lowered_rates_bite_on_a_running_stream", func(t *testing.T) {
+	inBubble(t, "new_and_lowered_rates_bite_on_a_running_stream", func(t *testing.T) {
 		f := newFixture(t, node("a", 9, 0, ""))
 		start, a := time.Now(), f.add("a")
 		carry(t, a, a, a).Wait()
@@ -77,7 +77,7 @@ func TestCarry(t *testing.T) {
 		plan string
 		took time.Duration
 	}{"raised": {plan("1MB"), 3 * time.Second}, "lifted": {node("a", 9, 0, ""), time.Second}} {
-		bubble(t, name+"_rate_frees_those_waiting", func(t *testing.T) {
+		inBubble(t, name+"_rate_frees_those_waiting", func(t *testing.T) {
 			f := newFixture(t, plan("1B"))
 			start, a := time.Now(), f.add("a")
 			blocks := carry(t, a, a)
@@ -87,7 +87,7 @@ func TestCarry(t *testing.T) {
 			wantTook(t, start, c.took)
 		})
 	}
-	bubble(t, "canceled_block_leaves_no_debt", func(t *testing.T) {
+	inBubble(t, "canceled_block_leaves_no_debt", func(t *testing.T) {
 		f := newFixture(t, plan("1kB"))
 		start, a := time.Now(), f.add("a")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -101,7 +101,7 @@ func TestCarry(t *testing.T) {
 }
 
 func TestProviderCall(t *testing.T) {
-	bubble(t, "waits_five_seconds_at_most_and_a_refusal_costs_nothing", func(t *testing.T) {
+	inBubble(t, "waits_five_seconds_at_most_and_a_refusal_costs_nothing", func(t *testing.T) {
 		f := newFixture(t, node("r", 9, 0, `"kmsCallsPerSecond":10`, node("a", 9, 0, `"kmsCallsPerSecond":1`), node("b", 9, 0, "")))
 		start, a, b := time.Now(), f.add("r.a"), f.add("r.b")
 		a.Close()
@@ -126,7 +126,7 @@ func TestProviderCall(t *testing.T) {
 		calls.Wait()
 		wantTook(t, start, maxCallWait)
 	})
-	bubble(t, "fails_at_once_rather_than_outlast_its_deadline", func(t *testing.T) {
+	inBubble(t, "fails_at_once_rather_than_outlast_its_deadline", func(t *testing.T) {
 		a := newFixture(t, node("a", 1, 0, `"kmsCallsPerSecond":1`)).add("a")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second/2)
 		defer cancel()
