@@ -57,6 +57,12 @@ class FileFailedError(Error):
     reason = "FILE_FAILED"
 
 
+class NotFoundError(Error):
+    """There is no such resource group, selector or running work."""
+
+    reason = "NOT_FOUND"
+
+
 class KeyNotFoundError(Error):
     """No route or no KMS knows the key id."""
 
