@@ -3,6 +3,7 @@
 package spark
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -64,7 +65,8 @@ func TestVerify(t *testing.T) {
 		return since(start), nil
 	}}
 	scan := measure.Contender{Name: "start Spark and scan", Unit: "files/s", Peer: true, Turn: func() (sample load.Sample, _ error) {
-		t.Run("scan", func(t *testing.T) {
+		// A repeated name would get a "#", which Spark misreads in a path.
+		t.Run("scan-"+rand.Text()[:6], func(t *testing.T) {
 			spark := sparktest.Start(t, config) // it returns as the driver's JVM begins
 			start := time.Now()
 			spark.Want(t, "SELECT sum(id) + sum(length(name)) FROM lake.db.orders", strconv.Itoa(rows*(rows-1)/2+32*rows))
