@@ -27,7 +27,7 @@ hub:
     # Whole seconds or minutes. The pod's grace period follows it.
     drain_timeout: 20s
   replicas: 3
-  # A core serves about 13,000 keys a second. 1,000 sidecars take about 90 MB, and so does a full cache.
+  # Allow a core for 11,000 keys a second. 1,000 sidecars take about 90 MB, and so does a full cache.
   resources:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 512Mi}
@@ -70,7 +70,7 @@ sidecar:
   config:
     audit: {path: "-"}
     log: {format: json}
-  # About 35 MB idle, 90 MB with a full cache and 255 MB with 200 streams. A core serves about 25,000 keys a second.
+  # About 35 MB idle, 95 MB with a full cache and 255 MB with 200 streams. A core serves about 25,000 keys a second.
   resources:
     requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 384Mi}
