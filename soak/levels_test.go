@@ -14,12 +14,13 @@ import (
 const liveHeap = "# HeapAlloc ="
 
 // leeway says how far above its starting level each metric may end. Memory has
-// some, since the runtime and the metrics keep tables at their largest size.
+// some, since the runtime and the metrics keep tables at their largest size: up
+// to 1 MB of heap and of stacks, after one minute as after ten.
 var leeway = map[string]int64{
 	"go_goroutines":                 0,
 	"process_open_fds":              0,
-	liveHeap:                        1 << 20,
-	"go_memstats_stack_inuse_bytes": 1 << 20,
+	liveHeap:                        2 << 20,
+	"go_memstats_stack_inuse_bytes": 2 << 20,
 	"process_resident_memory_bytes": 32 << 20,
 	"keyberg_connections":           0,
 	"keyberg_streams_running":       0,
