@@ -1,6 +1,8 @@
 package scan_test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,14 +71,18 @@ func TestJavasV2PagesAreRefusedByName(t *testing.T) {
 }
 
 func TestLostVectorSpoilsOnlyItsOwnSnapshot(t *testing.T) {
-	tbl := tabletest.Shared(t, "lostdv").Load(t)
+	fixture := tabletest.Shared(t, "lostdv")
+	tbl := fixture.Load(t)
 	if _, err := scan.NewPlan(t.Context(), tbl, scan.Options{}); err == nil || !strings.Contains(err.Error(), "no key") {
 		t.Errorf("planning gave %v, want a missing key", err)
 	}
 	first := tbl.Snapshots()[0]
 	rows, err := read(t, tbl, scan.Options{Snapshot: strconv.FormatInt(first.SnapshotID, 10)})
-	if want := first.Summary.Properties.GetInt("total-records", -1); err != nil || len(rows) != want {
-		t.Errorf("got %d rows and error %v, want %d", len(rows), err, want)
+	file, fileErr := os.ReadFile(filepath.Join(fixture.Dir, "expected-before-delete.jsonl"))
+	want := strings.Split(strings.TrimSpace(string(file)), "\n")
+	slices.Sort(want)
+	if slices.Sort(rows); err != nil || fileErr != nil || !slices.Equal(rows, want) {
+		t.Errorf("got %q and errors %v, %v; want %q", rows, err, fileErr, want)
 	}
 }
 
