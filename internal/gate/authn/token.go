@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/keyberg/keyberg/internal/credfile"
 	"github.com/keyberg/keyberg/internal/fault"
 )
 
@@ -24,13 +24,6 @@ const (
 	// rememberFor is the longest that a token goes without a check of its signature.
 	rememberFor = 2 * time.Minute
 )
-
-// algorithms are the asymmetric ones. With any other, whoever can check a token
-// could also make one.
-var algorithms = []jose.SignatureAlgorithm{
-	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
-	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
-}
 
 // Options say whose tokens to accept, and where its keys are: in JWKSFile, at
 // JWKSURL, or else wherever OIDC discovery at Issuer says.
@@ -113,7 +106,7 @@ func (t *Tokens) Caller(ctx context.Context, token string) (Caller, error) {
 	}
 	// What is read unverified only chooses the issuer that will verify it.
 	var claimed jwt.Claims
-	parsed, err := jwt.ParseSigned(token, algorithms)
+	parsed, err := jwt.ParseSigned(token, credfile.TokenAlgorithms())
 	if err != nil || parsed.UnsafeClaimsWithoutVerification(&claimed) != nil {
 		return Caller{}, fault.Unauthenticated.Errorf("the bearer token is no JWT signed with RSA, ECDSA or Ed25519")
 	}
@@ -170,7 +163,7 @@ func (i *issuer) keysFor(ctx context.Context, token, keyID string) (*keySet, err
 
 func (i *issuer) verify(ctx context.Context, token string, keys *keySet) (verifiedToken, error) {
 	config := &oidc.Config{ClientID: i.opts.Audience}
-	for _, algorithm := range algorithms {
+	for _, algorithm := range credfile.TokenAlgorithms() {
 		config.SupportedSigningAlgs = append(config.SupportedSigningAlgs, string(algorithm))
 	}
 	claims, err := oidc.NewVerifier(i.opts.Issuer, keys, config).Verify(ctx, token)
