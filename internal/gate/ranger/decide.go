@@ -55,6 +55,16 @@ func (p *Policies) Tables(s Subject, access string, tables []string) Decision {
 }
 
 func (a *asker) tables(access string, tables []string) Decision {
+	return a.decideTables(access, tables, func(access string, questions [][]part, roots []part) Decision {
+		ask := func(typ int32, depth int) contest {
+			return a.contest(typ, access, chains[Hive][0][:depth], roots, false)
+		}
+		return judge(access, questions, ask(accessPolicy, 3), ask(accessPolicy, 2), ask(maskPolicy, 3), ask(filterPolicy, 2))
+	})
+}
+
+// decideTables asks about all the columns of tables. The roots are their databases.
+func (a *asker) decideTables(access string, tables []string, ask func(access string, questions [][]part, roots []part) Decision) Decision {
 	if a.def.kind != Hive || len(tables) == 0 {
 		return Decision{Unsure: true, Why: "it takes tables, and the policies of a Hive service"}
 	}
@@ -72,10 +82,7 @@ func (a *asker) tables(access string, tables []string) Decision {
 			roots = append(roots, question[0])
 		}
 	}
-	return a.decide(access, func(access string) Decision {
-		ask := func(typ int32, depth int) contest { return a.contest(typ, access, chain[:depth], roots, false) }
-		return judge(access, questions, ask(accessPolicy, 3), ask(accessPolicy, 2), ask(maskPolicy, 3), ask(filterPolicy, 2))
-	})
+	return a.decide(access, func(access string) Decision { return ask(access, questions, roots) })
 }
 
 // KeyName decides by the policies of a KMS service. It allows if access to
@@ -122,7 +129,7 @@ func (a *asker) decide(access string, ask func(access string) Decision) Decision
 	return d
 }
 
-// An obstacle is a bar that stands on a resource.
+// An obstacle is a claim, mostly a bar, that stands on a resource.
 type obstacle struct {
 	*claim
 	name []string
@@ -167,9 +174,13 @@ func judge(access string, questions [][]part, contests ...contest) Decision {
 	var s search
 	d := s.judge(access, questions, contests)
 	if s.exhausted() {
-		return Decision{Denied: true, Unsure: true, Why: "the policies' wildcards are too intricate to compare; name the tables or keys in full"}
+		return intricate()
 	}
 	return d
+}
+
+func intricate() Decision {
+	return Decision{Denied: true, Unsure: true, Why: "the policies' wildcards are too intricate to compare; name the tables or keys in full"}
 }
 
 func (s *search) judge(access string, questions [][]part, contests []contest) Decision {
@@ -218,7 +229,9 @@ func (c *claim) source() string {
 	return fmt.Sprintf("%s (%s %d)", c.policy.label, c.item.list, c.item.number)
 }
 
-func (o *obstacle) resource() string { return fmt.Sprintf("%.200q", strings.Join(o.name, ".")) }
+func (o *obstacle) resource() string { return quote(strings.Join(o.name, ".")) }
+
+func quote(name string) string { return fmt.Sprintf("%.200q", name) }
 
 func (o *obstacle) describe(access string, sure bool) string {
 	verbs := [2]string{"denies " + access + " on", "deny " + access + " on"}

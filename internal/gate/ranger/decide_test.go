@@ -206,6 +206,7 @@ func FuzzPolicies(f *testing.F) {
 			}
 			for _, d := range []Decision{
 				p.Tables(ann, "select", []string{name}), p.Access(ann, "_any", name, "", ""), p.KeyName(ann, "decrypteek", glob.Compile(name)),
+				p.Readable(ann, []string{name}), p.Table(ann, "s", "t").Select(name, Path{name, "m"}),
 			} {
 				if outcome(d) == "" || d.Why == "" {
 					t.Errorf("got %+v", d)

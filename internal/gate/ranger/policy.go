@@ -173,8 +173,9 @@ func (d *definition) items(list string, given []itemJSON) (items []item) {
 			list: list, number: i + 1, users: g.Users, groups: g.Groups, roles: g.Roles,
 			doubt: conditionDoubt(g.Conditions), mask: g.DataMaskInfo, filter: g.RowFilterInfo.FilterExpr,
 		}
+		// Tag policies say which kind of service a type is for.
+		it.mask.DataMaskType = strings.TrimPrefix(it.mask.DataMaskType, string(d.kind)+":")
 		for _, access := range g.Accesses {
-			// Tag policies say which kind of service a type is for.
 			if name := strings.TrimPrefix(strings.ToLower(access.Type), string(d.kind)+":"); isTrue(access.IsAllowed) {
 				it.accesses = append(append(it.accesses, name), d.implied[name]...)
 			}

@@ -33,7 +33,14 @@ func readable(policies []plainPolicy, table, column string) bool {
 	return best["restrict"] == 0 && (best["allow"] > best["deny"] || column == "" && best["deny"] == 0)
 }
 
-func TestTablesAgreesWithBruteForce(t *testing.T) {
+// selectable overlooks masks and filters. Only a deny that stops at the table holds for all its columns.
+func selectable(policies []plainPolicy, table, column string) bool {
+	policies = slices.DeleteFunc(slices.Clone(policies), func(p plainPolicy) bool { return p.effect == "restrict" })
+	onTable := slices.DeleteFunc(slices.Clone(policies), func(p plainPolicy) bool { return p.effect == "deny" && p.column != "" })
+	return readable(onTable, table, "") && readable(policies, table, column)
+}
+
+func TestTablesAndReadableAgreeWithBruteForce(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 7))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	values := func() string {
@@ -71,10 +78,21 @@ func TestTablesAgreesWithBruteForce(t *testing.T) {
 			return plainMatch(asked, table) &&
 				(!readable(plain, table, "") || slices.ContainsFunc(names[:39], func(column string) bool { return !readable(plain, table, column) }))
 		})
-		if d := parse(t, Hive, rt.Export(policies...)).Tables(ann, "select", []string{"d." + asked}); d.Allowed != want || d.Unsure {
+		p := parse(t, Hive, rt.Export(policies...))
+		if d := p.Tables(ann, "select", []string{"d." + asked}); d.Allowed != want || d.Unsure {
 			t.Fatalf("%+v on %s: got %+v, want %v", plain, asked, d, want)
 		}
 		outcomes[want]++
+		want = slices.ContainsFunc(names, func(table string) bool {
+			return plainMatch(asked, table) && slices.ContainsFunc(names[:39], func(column string) bool { return selectable(plain, table, column) })
+		})
+		if d := p.Readable(ann, []string{"d." + asked}); d.Allowed != want || d.Unsure {
+			t.Fatalf("%+v on %s: Readable gives %+v, want %v", plain, asked, d, want)
+		}
+		table, column := pick(names[:12]...), pick(names[:12]...)
+		if d := p.Table(ann, "d", table).Select(column); d.Allowed != selectable(plain, table, column) {
+			t.Fatalf("%+v on %s.%s: Select gives %+v", plain, table, column, d)
+		}
 	}
 	if outcomes[true] < 200 || outcomes[false] < 200 {
 		t.Errorf("the cases are one-sided: %v", outcomes)

@@ -1,0 +1,157 @@
+package ranger
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Table is what the policies of a Hive service say to one user about one
+// table, at one moment.
+type Table struct {
+	asker *asker
+	name  []string
+	// settled is not nil if one answer holds for all the columns.
+	settled *Decision
+	// Each has the sure lifts and all the bars that touch the table.
+	columns, masks, filters contest
+}
+
+// A Path is a column's name, followed by those that lead to a member of it.
+type Path []string
+
+func (p Path) String() string { return strings.Join(p, ".") }
+
+// A Restriction is a mask or a row filter. Its zero value restricts nothing.
+type Restriction struct {
+	// Text is a type of mask in upper case, such as MASK_HASH, or a filter's SQL.
+	Text string
+	// Source names the policy and the item, for operators.
+	Source string
+}
+
+// Table returns the policies for a table, whose names are not patterns.
+func (p *Policies) Table(s Subject, database, table string) *Table {
+	a, chain := p.asker(s, time.Now().UnixMilli()), chains[Hive][0]
+	question := []part{{text: a.def.fold(chain[0], database)}, {text: a.def.fold(chain[1], table)}}
+	t := &Table{asker: a, name: []string{database, table}}
+	if a.def.kind != Hive {
+		t.settled = &Decision{Unsure: true, Why: "it takes the policies of a Hive service"}
+		return t
+	}
+	open := false
+	d := a.decide("select", func(access string) Decision {
+		columns, whole := a.selects(question[:1])
+		if bar := whole.within(question, yes).unlifted(); bar != nil {
+			return t.denial(bar)
+		}
+		open, t.columns = true, columns.within(question, yes)
+		t.masks = a.contest(maskPolicy, access, chain, question[:1], false).within(question, yes)
+		t.filters = a.contest(filterPolicy, access, chain[:2], question[:1], false).within(question, yes)
+		return Decision{}
+	})
+	if !open {
+		t.settled = &d
+	}
+	return t
+}
+
+func (t *Table) denial(bar *claim, path ...string) Decision {
+	o := obstacle{bar, slices.Concat(t.name, path)}
+	return Decision{Denied: true, Unsure: bar.truth != yes, Why: o.describe("select", bar.truth == yes)}
+}
+
+// Select allows if the column is surely allowed, and nothing withholds one of
+// the others, which are its former names and its members. A deny withholds
+// them, and so does an allow of all columns but them.
+func (t *Table) Select(column string, others ...Path) Decision {
+	if t.settled != nil {
+		return *t.settled
+	}
+	allows := t.on(t.columns, Path{column}).lifts
+	inherits := slices.ContainsFunc(allows, func(c *claim) bool { return !c.levels[2].excludes })
+	for i, path := range slices.Concat([]Path{{column}}, others) {
+		c := t.on(t.columns, path)
+		if bar := c.unlifted(); bar != nil {
+			return t.denial(bar, path...)
+		}
+		if len(c.lifts) == 0 && (i == 0 || !inherits) {
+			return Decision{Why: "no policy surely allows select on " + quote(slices.Concat(Path(t.name), path).String())}
+		}
+	}
+	return Decision{Allowed: true, Why: allows[0].source() + " allows select"}
+}
+
+// on keeps the claims on one column or member.
+func (t *Table) on(c contest, path Path) contest {
+	column, name := t.asker.def.fold("column", path[0]), t.asker.def.fold("column", path.String())
+	c.lifts = slices.DeleteFunc(slices.Clone(c.lifts), func(lift *claim) bool { return !lift.levels[2].match(name) })
+	c.bars = slices.DeleteFunc(slices.Clone(c.bars), func(bar *claim) bool {
+		if len(path) > 1 {
+			return !bar.levels[2].singlesOut(name, column)
+		}
+		return !bar.levels[2].match(name)
+	})
+	return c
+}
+
+// singlesOut reports whether l has a value that is for a member rather than for its column.
+func (l *level) singlesOut(member, column string) bool {
+	return !l.excludes && (slices.Contains(l.literals, member) ||
+		slices.ContainsFunc(l.patterns, func(p pattern) bool { return p.match(member) && !p.match(column) }))
+}
+
+// Mask returns the mask of the column or member that has, or had, these paths.
+// It fails if several could apply.
+func (t *Table) Mask(paths ...Path) (Restriction, error) {
+	var all []Restriction
+	for _, path := range paths {
+		all = append(all, t.candidates(t.on(t.masks, path))...)
+	}
+	return only(all)
+}
+
+// Filter returns the row filter. It fails if several could apply.
+func (t *Table) Filter() (Restriction, error) { return only(t.candidates(t.filters)) }
+
+// candidates returns all that could apply, of claims that are on one resource.
+func (t *Table) candidates(c contest) (all []Restriction) {
+	// Hive may pass over a policy with wildcards, and then apply a stricter one.
+	winners := slices.DeleteFunc(slices.Concat(c.lifts, c.bars), func(k *claim) bool {
+		return k.truth != yes || slices.ContainsFunc(k.levels, hasWildcards)
+	})
+	for _, bar := range c.bars {
+		if slices.ContainsFunc(winners, func(k *claim) bool { return k.rank > bar.rank }) {
+			continue
+		}
+		for i := range bar.policy.restrictions {
+			it := &bar.policy.restrictions[i]
+			f := t.asker.matches(it, "select")
+			if f.truth != no && !it.exempts {
+				text := strings.TrimSpace(it.filter)
+				if c.typ == maskPolicy {
+					text = cmp.Or(strings.ToUpper(it.mask.DataMaskType), "(none)")
+				}
+				all = append(all, Restriction{text, (&claim{policy: bar.policy, finding: f}).source()})
+			}
+			if f.truth == yes {
+				break
+			}
+		}
+	}
+	return all
+}
+
+func only(all []Restriction) (Restriction, error) {
+	if len(all) == 0 {
+		return Restriction{}, nil
+	}
+	for _, other := range all {
+		if other.Text != all[0].Text {
+			return Restriction{}, fmt.Errorf("%s and %s differ, and either could apply; keep one, or override with a policy that has no wildcards or conditions", all[0].Source, other.Source)
+		}
+	}
+	return all[0], nil
+}
