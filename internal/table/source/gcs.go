@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 
-	"golang.org/x/oauth2"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
 	gcs "google.golang.org/api/storage/v1"
@@ -20,42 +19,52 @@ const (
 	gcsToken   = "gcs.oauth2.token" //nolint:gosec // a setting's name
 )
 
-type gcsStore struct{ objects *gcs.ObjectsService }
-
-// checkGCSHost keeps a catalog from choosing who gets the user's own token, which is good at Google too.
-func checkGCSHost(config, given map[string]string) error {
-	host := strings.TrimRight(config[gcsHost], "/")
-	if host == "" || host == googleHost || given[gcsHost] != "" || config[gcsToken] != "" || config[gcsNoAuth] == "true" {
-		return nil
-	}
-	return fmt.Errorf("the catalog names a %[1]s and vends no token for it; to send your own Google credentials there, give --property %[1]s=URL", gcsHost)
+type gcsStore struct {
+	objects *gcs.ObjectsService
+	// vended is a catalog's token, for a client with no login of its own.
+	vended string
 }
 
-func newGCS(ctx context.Context, properties map[string]string) (store, error) {
-	host, err := parseURL(gcsHost, cmp.Or(properties[gcsHost], googleHost), "https", "http")
-	if err != nil {
-		return nil, err
-	}
-	login := option.WithScopes(gcs.DevstorageReadOnlyScope)
-	switch token := properties[gcsToken]; {
-	case properties[gcsNoAuth] == "true":
-		login = option.WithoutAuthentication()
+// checkGCSHost keeps a token from going in the clear, and a catalog from choosing who
+// gets the user's own, which is good at Google too.
+func checkGCSHost(config, given map[string]string) error {
+	host, err := parseURL(gcsHost, cmp.Or(config[gcsHost], googleHost), "https", "http")
+	switch {
+	case err != nil || config[gcsNoAuth] == "true":
+		return err
 	case !keepsSecrets(host):
-		return nil, fmt.Errorf("a token would be sent in the clear; give %s an https URL, or --property %s=true", gcsHost, gcsNoAuth)
-	case token != "":
-		login = option.WithTokenSource(oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token}))
+		return fmt.Errorf("a token would be sent in the clear; give %s an https URL, or set the property %s to true", gcsHost, gcsNoAuth)
+	case strings.TrimRight(host.String(), "/") != googleHost && given[gcsHost] == "" && config[gcsToken] == "":
+		return fmt.Errorf("the catalog names a %s and vends no token for it; to send your own Google credentials there, set that property yourself", gcsHost)
 	}
-	service, err := gcs.NewService(ctx, login, option.WithEndpoint(host.JoinPath("storage/v1/").String()), option.WithTelemetryDisabled())
+	return nil
+}
+
+func newGCS(ctx context.Context, with settings) (connect, error) {
+	login := option.WithoutAuthentication()
+	if with.ownLogin {
+		login = option.WithScopes(gcs.DevstorageReadOnlyScope)
+	}
+	endpoint := strings.TrimRight(cmp.Or(with.endpoint, googleHost), "/") + "/storage/v1/"
+	service, err := gcs.NewService(ctx, login, option.WithEndpoint(endpoint), option.WithTelemetryDisabled())
 	if err != nil {
 		// The cause is not wrapped: a missing file of credentials is no missing object.
 		return nil, fmt.Errorf("log in to Google: %s; check GOOGLE_APPLICATION_CREDENTIALS", err.Error())
 	}
-	return gcsStore{service.Objects}, nil
+	return func(config map[string]string) store {
+		if config[gcsNoAuth] == "true" {
+			return gcsStore{objects: service.Objects}
+		}
+		return gcsStore{service.Objects, config[gcsToken]}
+	}, nil
 }
 
 func (s gcsStore) get(ctx context.Context, bucket, key, byteRange string) (reply, error) {
 	call := s.objects.Get(bucket, key).Context(ctx)
 	call.Header().Set("Range", byteRange)
+	if s.vended != "" {
+		call.Header().Set("Authorization", "Bearer "+s.vended)
+	}
 	response, err := call.Download() //nolint:bodyclose // the caller closes it
 	if err == nil {
 		return reply{response.Body, response.ContentLength, response.Header.Get("Content-Range"), response.Header.Get("ETag")}, nil

@@ -6,120 +6,143 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"net/http"
 	"net/url"
+	"slices"
 	"strings"
-
-	"github.com/keyberg/keyberg/internal/table"
-	"github.com/keyberg/keyberg/internal/text"
 )
 
-const maxTokenSize = 64 << 10
+// A restCatalog is one caller's conversation with a REST catalog. Nothing of it outlives a call.
+type restCatalog struct {
+	*restClient
+	// base ends in a slash, after the catalog's prefix.
+	base   string
+	config map[string]string
+}
 
-func askREST(ctx context.Context, catalog *url.URL, name []string, opts Options) (entry, error) {
-	token, err := readToken(opts.TokenFile)
+func openREST(ctx context.Context, address *url.URL, opts Options) (_ *restCatalog, err error) {
+	client, err := newRESTClient(opts.CAFile)
 	if err != nil {
-		return entry{}, err
+		return nil, err
 	}
-	base, query := strings.TrimRight(catalog.String(), "/")+"/v1/", ""
+	defer func() {
+		if err != nil {
+			client.close()
+		}
+	}()
+	base, query := strings.TrimRight(address.String(), "/")+"/v1/", ""
+	if err := client.logIn(ctx, opts, cmp.Or(opts.TokenURL, base+"oauth/tokens")); err != nil {
+		return nil, err
+	}
 	if opts.Warehouse != "" {
 		query = "?warehouse=" + url.QueryEscape(opts.Warehouse)
 	}
 	var settings struct{ Defaults, Overrides map[string]string }
-	if err := getJSON(ctx, base+"config"+query, token, &settings, "check --catalog and --warehouse"); err != nil {
-		return entry{}, err
+	if err := client.get(ctx, base+"config"+query, &settings, errors.New("check the catalog's URL and warehouse")); err != nil {
+		return nil, err
 	}
 	config := merge(settings.Defaults, settings.Overrides)
 	if prefix := strings.Trim(config["prefix"], "/"); prefix != "" {
 		base += prefix + "/"
 	}
-	for i, part := range name {
-		// A server decodes a plus sign as a space.
-		name[i] = strings.ReplaceAll(url.QueryEscape(part), "+", "%20")
-	}
-	namespace := strings.Join(name[:len(name)-1], cmp.Or(config["namespace-separator"], "%1F"))
+	return &restCatalog{client, base, config}, nil
+}
 
-	var loaded struct {
-		Location     string            `json:"metadata-location"`
-		Config       map[string]string `json:"config"`
-		Credentials  []credential      `json:"storage-credentials"`
-		Restrictions any               `json:"read-restrictions"`
+// escape writes a space as %20, since not every server decodes a plus sign.
+func escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }
+
+// tablesURL is that of a namespace's tables.
+func (c *restCatalog) tablesURL(namespace []string) (string, error) {
+	separator := cmp.Or(c.config["namespace-separator"], "%1F")
+	plain, _ := url.PathUnescape(separator)
+	levels := make([]string, len(namespace))
+	for i, level := range namespace {
+		// It would be a second name for another namespace.
+		if strings.Contains(level, cmp.Or(plain, separator)) {
+			return "", noTable("the namespace holds the catalog's separator; part its levels with dots")
+		}
+		levels[i] = escape(level)
 	}
-	if err := getJSON(ctx, base+"namespaces/"+namespace+"/tables/"+name[len(name)-1], token, &loaded, "check the table's name"); err != nil {
+	return c.base + "namespaces/" + strings.Join(levels, separator) + "/tables", nil
+}
+
+// occurrences keeps every value of a member, where encoding/json would keep the last.
+type occurrences []json.RawMessage
+
+func (o *occurrences) UnmarshalJSON(value []byte) error {
+	if string(value) != "null" {
+		*o = append(*o, slices.Clone(value))
+	}
+	return nil
+}
+
+func (c *restCatalog) load(ctx context.Context, name []string) (entry, error) {
+	address, err := c.tablesURL(name[:len(name)-1])
+	if err != nil {
 		return entry{}, err
 	}
-	switch {
-	case restricts(loaded.Restrictions):
-		return entry{}, errors.New("the catalog restricts what you may read of it, and those read-restrictions cannot be applied here; use an engine that applies them")
+	var loaded struct {
+		Location    string            `json:"metadata-location"`
+		Config      map[string]string `json:"config"`
+		Credentials []credential      `json:"storage-credentials"`
+		// Each matches in any case. A restriction that is misspelled must not pass for none.
+		Restrictions occurrences `json:"read-restrictions"`
+		Camel        occurrences `json:"readRestrictions"`
+		Snake        occurrences `json:"read_restrictions"`
+	}
+	if err := c.get(ctx, address+"/"+escape(name[len(name)-1]), &loaded, noTable("check the table's name")); err != nil {
+		return entry{}, err
+	}
+	found := Found{MetadataPath: loaded.Location}
+	switch restrictions := slices.Concat(loaded.Restrictions, loaded.Camel, loaded.Snake); {
+	case len(restrictions) > 1:
+		return entry{}, errors.New("the catalog sent read-restrictions more than once; tell whoever runs it")
 	case loaded.Location == "":
 		return entry{}, errors.New("the catalog names no metadata-location for it; give the path of its metadata.json instead")
+	case len(restrictions) == 1:
+		found.Restrictions = restrictions[0]
 	}
-	return entry{Found{MetadataPath: loaded.Location}, merge(config, loaded.Config), loaded.Credentials}, nil
+	return entry{found, merge(c.config, loaded.Config), loaded.Credentials}, nil
 }
 
-// restricts takes all for a restriction but nothing, or an object of nulls and empty lists.
-func restricts(restrictions any) bool {
-	members, ok := restrictions.(map[string]any)
-	if !ok {
-		return restrictions != nil
-	}
-	for _, member := range members {
-		if list, ok := member.([]any); member != nil && (!ok || len(list) > 0) {
-			return true
-		}
-	}
-	return false
+func (c *restCatalog) namespaces(ctx context.Context) ([]string, error) {
+	return c.list(ctx, c.base+"namespaces", errors.New("check the catalog's URL and warehouse"))
 }
 
-func readToken(file string) (string, error) {
-	if file == "" {
-		return "", nil
-	}
-	content, err := text.ReadFile(file, maxTokenSize)
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
-		// The name is left out, since it may be the token itself.
-		return "", fmt.Errorf("--catalog-token-file: %s", pathError.Err.Error())
-	} else if err != nil {
-		return "", fmt.Errorf("--catalog-token-file: %w", err)
-	}
-	words := strings.Fields(string(content))
-	if len(words) != 1 {
-		return "", errors.New("--catalog-token-file must hold the token and nothing else")
-	}
-	return words[0], nil
-}
-
-// getJSON quotes no answer in its errors, since one may hold credentials.
-func getJSON(ctx context.Context, address, token string, into any, ifMissing string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+func (c *restCatalog) tables(ctx context.Context, namespace string) ([]string, error) {
+	address, err := c.tablesURL([]string{namespace})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	request.Close = true
-	request.Header.Set("X-Iceberg-Access-Delegation", "vended-credentials")
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
-	// A redirect could lead the token off https.
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
-	if err != nil {
-		return fmt.Errorf("%s; check --catalog", err.Error())
-	}
-	defer response.Body.Close()
-	advice := "check --catalog and --warehouse, or try again later"
-	switch response.StatusCode {
-	case http.StatusOK:
-		if json.NewDecoder(io.LimitReader(response.Body, table.MaxMetadataSize)).Decode(into) != nil {
-			return errors.New("the answer is cut short, or not that of an Iceberg REST catalog; check --catalog")
+	return c.list(ctx, address, noTable("the namespace is gone"))
+}
+
+// list returns the top-level namespaces or the tables that are on all the pages of a list.
+func (c *restCatalog) list(ctx context.Context, address string, ifMissing error) (names []string, _ error) {
+	token := ""
+	for range maxPages {
+		var page struct {
+			Namespaces  [][]string
+			Identifiers []struct{ Name string }
+			Next        string `json:"next-page-token"`
 		}
-		return nil
-	case http.StatusUnauthorized, http.StatusForbidden:
-		advice = "give --catalog-token-file with a token that may load the table"
-	case http.StatusNotFound:
-		advice = ifMissing
+		if err := c.get(ctx, address+"?pageToken="+escape(token), &page, ifMissing); err != nil {
+			return nil, err
+		}
+		for _, levels := range page.Namespaces {
+			if len(levels) == 1 {
+				names = append(names, levels[0])
+			}
+		}
+		for _, table := range page.Identifiers {
+			names = append(names, table.Name)
+		}
+		switch {
+		case len(names) > maxListed:
+			return nil, errTooMany
+		case page.Next == "":
+			return names, nil
+		}
+		token = page.Next
 	}
-	return fmt.Errorf("the catalog answered %d %s; %s", response.StatusCode, http.StatusText(response.StatusCode), advice)
+	return nil, fmt.Errorf("the catalog's list does not end within %d pages; tell whoever runs it", maxPages)
 }

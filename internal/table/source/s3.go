@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,32 +15,45 @@ import (
 	"github.com/aws/smithy-go"
 )
 
+const s3KeyID = "s3.access-key-id"
+
 type s3Store struct{ client *s3.Client }
 
-func newS3(ctx context.Context, properties map[string]string) (store, error) {
+func newS3(ctx context.Context, with settings) (connect, error) {
 	load := []func(*config.LoadOptions) error{
-		config.WithRegion(cmp.Or(properties[s3Region], properties["client.region"])),
+		config.WithRegion(with.region),
 		config.WithDefaultRegion("us-east-1"),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
 			t.MaxIdleConnsPerHost = idleConnections
 		})),
 	}
-	if id := properties["s3.access-key-id"]; id != "" {
-		vended := credentials.NewStaticCredentialsProvider(id, properties["s3.secret-access-key"], properties["s3.session-token"])
-		load = append(load, config.WithCredentialsProvider(vended))
+	if !with.ownLogin {
+		load = append(load, config.WithCredentialsProvider(aws.AnonymousCredentials{}))
 	}
 	cfg, err := config.LoadDefaultConfig(ctx, load...)
 	if err != nil {
 		return nil, fmt.Errorf("load the AWS settings: %s", err.Error())
 	}
-	return s3Store{s3.NewFromConfig(cfg, func(o *s3.Options) {
-		if endpoint := properties[s3Endpoint]; endpoint != "" {
-			o.BaseEndpoint = &endpoint
+	configure := func(o *s3.Options) {
+		if with.endpoint != "" {
+			o.BaseEndpoint = &with.endpoint
 		}
-		o.UsePathStyle = properties[s3PathStyle] == "true" || properties[s3PathStyle] == "" && o.BaseEndpoint != nil
+		o.UsePathStyle = with.pathStyle == "true" || with.pathStyle == "" && o.BaseEndpoint != nil
 		// A checksum is of a whole object, so it says nothing of a range.
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-	})}, nil
+	}
+	client := s3.NewFromConfig(cfg, configure)
+	if with.ownLogin {
+		return func(map[string]string) store { return s3Store{client} }, nil
+	}
+	// Vended credentials share only connections, since a client's signer remembers a key by its id alone.
+	// The wrapper keeps the SDK from copying the HTTP client.
+	cfg.HTTPClient = struct{ aws.HTTPClient }{client.Options().HTTPClient}
+	return func(config map[string]string) store {
+		return s3Store{s3.NewFromConfig(cfg, configure, func(o *s3.Options) {
+			o.Credentials = credentials.NewStaticCredentialsProvider(config[s3KeyID], config["s3.secret-access-key"], config["s3.session-token"])
+		})}
+	}, nil
 }
 
 func (s s3Store) get(ctx context.Context, bucket, key, byteRange string) (reply, error) {
@@ -55,7 +67,7 @@ func (s s3Store) get(ctx context.Context, bucket, key, byteRange string) (reply,
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
 		// The cause is not wrapped: a missing file of credentials is no missing object.
-		return reply{}, fmt.Errorf("%s; check the AWS credentials and --property %s", err.Error(), s3Endpoint)
+		return reply{}, fmt.Errorf("%s; check the AWS credentials and the property %s", err.Error(), s3Endpoint)
 	}
 	advice := "check the AWS credentials, and that they allow s3:GetObject and s3:ListBucket"
 	switch answer.ErrorCode() {
@@ -64,9 +76,9 @@ func (s s3Store) get(ctx context.Context, bucket, key, byteRange string) (reply,
 	case "InvalidRange":
 		return reply{}, errNoSuchRange
 	case "NoSuchBucket", "NotFound":
-		advice = "check the bucket's name and --property " + s3Endpoint
+		advice = "check the bucket's name and the property " + s3Endpoint
 	case "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException":
-		advice = "give the bucket's region with --property " + s3Region + "=REGION"
+		advice = "give the bucket's region as the property " + s3Region
 	case "SlowDown", "InternalError", "ServiceUnavailable":
 		advice = "try again later"
 	}

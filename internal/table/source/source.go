@@ -2,25 +2,25 @@
 //
 // Start with [Find]. The catalogs are asked directly, since iceberg-go's clients
 // drop what matters here: Hive's hash of the metadata, and a REST catalog's read
-// restrictions.
+// restrictions. No token or answer is kept from one call to the next.
+//
+// Errors name a setting in words, since it may come from a flag or a config file.
 package source
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/wire"
 )
-
-// catalogTimeout bounds all that is asked of a catalog.
-const catalogTimeout = time.Minute
 
 // Iceberg's names for the settings that a user may give. None is a secret.
 const (
@@ -37,10 +37,21 @@ var propertyNames = []string{s3Endpoint, s3Region, s3PathStyle, gcsHost, gcsNoAu
 type Options struct {
 	// Catalog is a thrift, http or https URL. Without it a table is named by its metadata.json.
 	Catalog string
-	// TokenFile and Warehouse are for a REST catalog.
+	// TokenFile, Warehouse and the next four are for a REST catalog.
 	TokenFile, Warehouse string
+	// Token is a user's own bearer token, instead of TokenFile.
+	Token string
+	// ExchangeFor names a user, for whose token that of TokenFile is traded. If it is
+	// empty, the catalog is asked as the owner of TokenFile.
+	ExchangeFor string
+	// TokenURL is where the trade is made, by default the catalog's v1/oauth/tokens.
+	TokenURL string
+	// CAFile has the authorities to trust for Catalog and TokenURL, instead of the system's.
+	CAFile string
 	// Properties are each NAME=VALUE, and override a catalog's.
 	Properties []string
+	// Stores should be one for all the calls of a server. With nil, each call makes clients of its own.
+	Stores *Stores
 
 	relocations []relocation
 }
@@ -48,6 +59,9 @@ type Options struct {
 // Check reports options that cannot work. It quotes no value, which may be a secret.
 func (o *Options) Check() error {
 	_, _, err := o.parse()
+	if err == nil {
+		_, err = readCAs(o.CAFile)
+	}
 	return err
 }
 
@@ -57,9 +71,9 @@ func (o *Options) parse() (catalog *url.URL, properties map[string]string, err e
 		name, value, _ := strings.Cut(property, "=")
 		switch {
 		case !slices.Contains(propertyNames, name) || value == "":
-			return nil, nil, fmt.Errorf("--property takes NAME=VALUE for one of %s; credentials come from the environment", strings.Join(propertyNames, ", "))
+			return nil, nil, fmt.Errorf("a property must have a value, and be one of %s; credentials come from the environment", strings.Join(propertyNames, ", "))
 		case (name == s3PathStyle || name == gcsNoAuth) && value != "true" && value != "false":
-			return nil, nil, fmt.Errorf("--property %s must be true or false", name)
+			return nil, nil, fmt.Errorf("the property %s must be true or false", name)
 		case name == s3Endpoint || name == gcsHost:
 			if _, err := parseURL(name, value, "https", "http"); err != nil {
 				return nil, nil, err
@@ -68,17 +82,34 @@ func (o *Options) parse() (catalog *url.URL, properties map[string]string, err e
 		properties[name] = value
 	}
 	if o.Catalog != "" {
-		if catalog, err = parseURL("--catalog", o.Catalog, "thrift", "https", "http"); err != nil {
+		if catalog, err = parseURL("the catalog's URL", o.Catalog, "thrift", "https", "http"); err != nil {
 			return nil, nil, err
 		}
 	}
-	switch isREST := catalog != nil && catalog.Scheme != "thrift"; {
-	case !isREST && (o.TokenFile != "" || o.Warehouse != ""):
-		return nil, nil, errors.New("--catalog-token-file and --warehouse are for a REST catalog; give --catalog https://HOST")
-	case o.TokenFile != "" && !keepsSecrets(catalog):
-		return nil, nil, errors.New("the catalog's token would be sent in the clear; give --catalog an https URL")
+	if err := o.checkLogin(catalog); err != nil {
+		return nil, nil, err
 	}
 	return catalog, properties, nil
+}
+
+func (o *Options) checkLogin(catalog *url.URL) error {
+	switch isREST := catalog != nil && catalog.Scheme != "thrift"; {
+	case !isREST && cmp.Or(o.TokenFile, o.Token, o.ExchangeFor, o.TokenURL, o.CAFile, o.Warehouse) != "":
+		return errors.New("a token, a CA file and a warehouse are for a REST catalog, whose URL begins with https://")
+	case o.Token != "" && o.TokenFile != "":
+		return errors.New("the catalog takes a user's token or a token file, not both")
+	case o.TokenFile == "" && (o.ExchangeFor != "" || o.TokenURL != ""):
+		return errors.New("an exchange of tokens needs the catalog's token file")
+	case (o.TokenFile != "" || o.Token != "") && !keepsSecrets(catalog):
+		return errors.New("a token would be sent in the clear; give the catalog an https URL")
+	case o.TokenURL == "":
+		return nil
+	}
+	tokenURL, err := parseURL("the token URL", o.TokenURL, "https", "http")
+	if err == nil && !keepsSecrets(tokenURL) {
+		err = errors.New("a token would be sent in the clear; give an https URL as the token URL")
+	}
+	return err
 }
 
 func parseURL(what, text string, schemes ...string) (*url.URL, error) {
@@ -99,6 +130,9 @@ type Found struct {
 	// key. Each is empty if the catalog has none, or there is no catalog.
 	Hash  []byte
 	KeyID string
+	// Restrictions are a REST catalog's read-restrictions for this caller, as sent. Whoever
+	// shows anything of the table must apply them. They are nil if it sent none, or null.
+	Restrictions json.RawMessage
 }
 
 // An entry is what a catalog says of a table.
@@ -115,7 +149,7 @@ func Find(ctx context.Context, name string, opts Options) (*Found, error) {
 		return nil, err
 	}
 	e := entry{Found: Found{MetadataPath: name}}
-	s := &storage{relocations: opts.relocations, named: name, given: properties, stores: map[storeKey]store{}}
+	s := &storage{relocations: opts.relocations, named: name, given: properties, stores: cmp.Or(opts.Stores, new(Stores))}
 	if catalog != nil {
 		if e, err = lookUp(ctx, catalog, name, opts); err != nil {
 			return nil, fmt.Errorf("find %q in %s: %w", name, catalog, err)
@@ -128,19 +162,6 @@ func Find(ctx context.Context, name string, opts Options) (*Found, error) {
 	}
 	e.Storage = s
 	return &e.Found, nil
-}
-
-func lookUp(ctx context.Context, catalog *url.URL, name string, opts Options) (entry, error) {
-	parts := strings.Split(name, ".")
-	if len(parts) < 2 || slices.Contains(parts, "") || strings.Contains(name, "/") {
-		return entry{}, errors.New("with --catalog, name the table as NAMESPACE.TABLE")
-	}
-	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
-	defer cancel()
-	if catalog.Scheme == "thrift" {
-		return askHive(ctx, catalog, parts)
-	}
-	return askREST(ctx, catalog, parts, opts)
 }
 
 // merge lets a later layer override an earlier one.

@@ -92,7 +92,7 @@ func TestWhatIsNoFile(t *testing.T) {
 	dir, storage := t.TempDir(), find(t, "m", source.Options{}).Storage
 	must(t, syscall.Mkfifo(dir+"/fifo", 0o600))
 	for path, want := range map[string]string{
-		dir: "is a folder", dir + "/fifo": "is a pipe", "abfss://a/b": "--relocate", "file://host/x": "--relocate",
+		dir: "is a folder", dir + "/fifo": "is a pipe", "abfss://a/b": "relocate", "file://host/x": "relocate",
 		"s3://bucket": "names no file", "gs://bucket/folder/": "names no file", "s3:/bucket/f": "names no file",
 	} {
 		_, err := read(t, storage, path)
@@ -105,14 +105,20 @@ func TestWhatIsNoFile(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	for want, opts := range map[string]source.Options{
-		"from the environment": {Properties: []string{"s3.secret-access-key=hunter2"}},
-		"NAME=VALUE":           {Properties: []string{"hunter2"}},
-		"true or false":        {Properties: []string{"s3.path-style-access=yes"}},
-		"s3.endpoint must be":  {Properties: []string{"s3.endpoint=127.0.0.1:1"}},
-		"no password":          {Catalog: "https://me:hunter2@127.0.0.1"},
-		"thrift://":            {Catalog: "glue"},
-		"for a REST catalog":   {Catalog: "thrift://127.0.0.1", Warehouse: "w"},
-		"in the clear":         {Catalog: "http://catalog.invalid", TokenFile: "hunter2"},
+		"from the environment":           {Properties: []string{"s3.secret-access-key=hunter2"}},
+		"have a value":                   {Properties: []string{"hunter2"}},
+		"true or false":                  {Properties: []string{"s3.path-style-access=yes"}},
+		"s3.endpoint must be":            {Properties: []string{"s3.endpoint=127.0.0.1:1"}},
+		"no password":                    {Catalog: "https://me:hunter2@127.0.0.1"},
+		"thrift://":                      {Catalog: "glue"},
+		"for a REST catalog":             {Catalog: "thrift://127.0.0.1", Warehouse: "w"},
+		"in the clear":                   {Catalog: "http://catalog.invalid", TokenFile: "hunter2"},
+		"the catalog an https":           {Catalog: "http://catalog.invalid", Token: "hunter2"},
+		"as the token URL":               {Catalog: "https://catalog.invalid", TokenFile: "f", TokenURL: "http://login.invalid"},
+		"not both":                       {Catalog: "https://catalog.invalid", TokenFile: "f", Token: "hunter2"},
+		"needs the catalog's token file": {Catalog: "https://catalog.invalid", Token: "hunter2", ExchangeFor: "ann"},
+		"are for a REST":                 {Catalog: "thrift://127.0.0.1", Token: "hunter2"},
+		"CA file":                        {Catalog: "https://catalog.invalid", CAFile: t.TempDir() + "/none"},
 	} {
 		err := opts.Check()
 		wantError(t, err, want)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/keyberg/keyberg/internal/table"
@@ -49,22 +48,14 @@ type credential struct {
 	Config map[string]string `json:"config"`
 }
 
-type storeKey struct {
-	scheme     string
-	credential int
-}
-
 type storage struct {
 	relocations []relocation
 	// named is the metadata's path, if the user gave it.
 	named       string
 	credentials []credential
 	// given are the user's own settings, and none of a catalog's.
-	given map[string]string
-
-	// Stores are made on first use, so that a local table looks for no cloud's credentials.
-	mu     sync.Mutex
-	stores map[storeKey]store
+	given  map[string]string
+	stores *Stores
 }
 
 // relocate applies the relocation with the longest match.
@@ -91,7 +82,7 @@ func (s *storage) Open(ctx context.Context, path string) (table.Object, error) {
 	}
 	scheme := match[1]
 	if scheme != "s3" && scheme != "gs" {
-		return nil, fmt.Errorf("%s: only local files, s3:// and gs:// can be read; copy or mount the table, and give --relocate", path)
+		return nil, fmt.Errorf("%s: only local files, s3:// and gs:// can be read; copy or mount the table, and relocate it", path)
 	}
 	rest, ok := strings.CutPrefix(path, scheme+"://")
 	bucket, key, _ := strings.Cut(rest, "/")
@@ -110,30 +101,18 @@ func (s *storage) Open(ctx context.Context, path string) (table.Object, error) {
 }
 
 func (s *storage) store(ctx context.Context, scheme, path string) (store, error) {
-	key := storeKey{scheme, -1}
-	for i, c := range s.credentials {
-		if strings.HasPrefix(path, c.Prefix) && (key.credential < 0 || len(c.Prefix) > len(s.credentials[key.credential].Prefix)) {
-			key.credential = i
+	var best *credential
+	for _, c := range s.credentials {
+		if strings.HasPrefix(path, c.Prefix) && (best == nil || len(c.Prefix) > len(best.Prefix)) {
+			best = &c
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stores[key] == nil {
-		connect, config := newS3, s.credentials[key.credential].Config
-		if scheme == "gs" {
-			if err := checkGCSHost(config, s.given); err != nil {
-				return nil, err
-			}
-			connect = newGCS
-		}
-		// The store outlives the call that first needs it.
-		made, err := connect(context.WithoutCancel(ctx), config)
-		if err != nil {
+	if scheme == "gs" {
+		if err := checkGCSHost(best.Config, s.given); err != nil {
 			return nil, err
 		}
-		s.stores[key] = made
 	}
-	return s.stores[key], nil
+	return s.stores.open(ctx, scheme, best.Config)
 }
 
 func openLocal(path string) (table.Object, error) {

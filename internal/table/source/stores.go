@@ -1,0 +1,51 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"sync"
+)
+
+// Stores keeps the clients of object stores, with their connections and the
+// process's own credentials, from one [Find] to the next. Credentials that a
+// catalog vends are never in it. The zero value is
+// ready, and safe for concurrent use.
+type Stores struct {
+	mu      sync.Mutex
+	clients map[settings]connect
+}
+
+// settings are all that a client is made from. None is a secret.
+type settings struct {
+	scheme, endpoint, region, pathStyle string
+	// ownLogin is whether to look for the process's credentials.
+	ownLogin bool
+}
+
+// A connect gives a store on shared connections, which uses the credentials vended in config, if any.
+type connect func(config map[string]string) store
+
+// open makes a client on first use, so that a local table looks for no cloud's credentials.
+func (s *Stores) open(ctx context.Context, scheme string, config map[string]string) (store, error) {
+	key, newClient := settings{
+		scheme: scheme, endpoint: config[s3Endpoint], region: cmp.Or(config[s3Region], config["client.region"]),
+		pathStyle: config[s3PathStyle], ownLogin: config[s3KeyID] == "",
+	}, newS3
+	if scheme == "gs" {
+		key, newClient = settings{scheme: scheme, endpoint: config[gcsHost], ownLogin: config[gcsNoAuth] != "true" && config[gcsToken] == ""}, newGCS
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.clients[key] == nil {
+		// The client outlives the call that first needs it.
+		made, err := newClient(context.WithoutCancel(ctx), key)
+		if err != nil {
+			return nil, err
+		}
+		if s.clients == nil {
+			s.clients = map[settings]connect{}
+		}
+		s.clients[key] = made
+	}
+	return s.clients[key](config), nil
+}
