@@ -11,6 +11,7 @@ import (
 	"github.com/keyberg/keyberg/internal/cli"
 	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/inventory"
+	"github.com/keyberg/keyberg/internal/table/restrict"
 	"github.com/keyberg/keyberg/internal/table/source"
 )
 
@@ -18,13 +19,19 @@ import (
 type opened struct {
 	*table.Table
 	Found *source.Found
+	// Restrictions are those of Found.
+	Restrictions restrict.Restrictions
 }
 
 // tableWork gets the table, or the error that kept it from being opened.
 type tableWork func(ctx context.Context, t opened, err error) error
 
-// onTable makes cmd take a TABLE, with the flags for finding it and the daemon.
-func onTable(cmd *cobra.Command, work tableWork) *cobra.Command {
+// onTable is onAnyTable for work that shows paths and counts, which no restriction covers.
+// It refuses a table that the catalog restricts.
+func onTable(cmd *cobra.Command, work tableWork) *cobra.Command { return onAnyTable(cmd, false, work) }
+
+// onAnyTable makes cmd take a TABLE, with the flags for finding it and the daemon.
+func onAnyTable(cmd *cobra.Command, appliesRestrictions bool, work tableWork) *cobra.Command {
 	var opts source.Options
 	// These are checked after parsing, where an error does not quote what may be a secret.
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error { return opts.Check() })
@@ -38,11 +45,19 @@ func onTable(cmd *cobra.Command, work tableWork) *cobra.Command {
 		if err != nil {
 			return work(ctx, opened{}, err)
 		}
+		restrictions, err := restrict.Parse(found.Restrictions)
+		if err != nil {
+			return work(ctx, opened{}, fmt.Errorf("the catalog's read-restrictions: %w", err))
+		}
+		if !appliesRestrictions && !restrictions.IsZero() {
+			return work(ctx, opened{}, fmt.Errorf("the catalog has read-restrictions for you on %q, and %s would show more than they allow; "+
+				"use keyberg-table read, or the token of a user who may see all of it", args[0], cmd.Name()))
+		}
 		t, err := table.Load(ctx, found.Storage, found.MetadataPath, func(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
 			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{KeyID: keyID, Wrapped: wrapped})
 			return key.Plaintext, err
 		})
-		return work(ctx, opened{t, found}, err)
+		return work(ctx, opened{t, found, restrictions}, err)
 	})
 	return cmd
 }

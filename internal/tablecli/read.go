@@ -7,21 +7,30 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/spf13/cobra"
 
 	"github.com/keyberg/keyberg/internal/cli"
+	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/output"
+	"github.com/keyberg/keyberg/internal/table/restrict"
 	"github.com/keyberg/keyberg/internal/table/scan"
+	"github.com/keyberg/keyberg/internal/text"
 )
+
+const maxRestrictionsSize = 1 << 20
 
 func readCommand(std cli.Streams) *cobra.Command {
 	var what scan.Options
 	var how output.Options
+	var restrictionsFile string
 	limit := int64(math.MaxInt64)
 	cmd := &cobra.Command{
 		Use:   "read TABLE",
@@ -46,6 +55,16 @@ func readCommand(std cli.Streams) *cobra.Command {
 		}
 		return nil
 	})
+	flags.Func("restrictions", "apply the row filter and column masks in this `FILE`, a catalog's read-restrictions object", func(s string) error {
+		switch {
+		case s == "":
+			return errors.New("it must name a file")
+		case restrictionsFile != "":
+			return errors.New("give it once, with all the restrictions in one file")
+		}
+		restrictionsFile = s
+		return nil
+	})
 	flags.BoolVar(&how.SafeCSV, "csv-safe", false, "put ' before each CSV cell that a spreadsheet could take for a formula")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch {
@@ -62,7 +81,7 @@ func readCommand(std cli.Streams) *cobra.Command {
 		}
 		return nil
 	}
-	return onTable(cmd, func(ctx context.Context, t opened, openErr error) (err error) {
+	return onAnyTable(cmd, true, func(ctx context.Context, t opened, openErr error) (err error) {
 		defer func() { err = forPeople(err) }()
 		if openErr != nil {
 			return openErr
@@ -70,18 +89,60 @@ func readCommand(std cli.Streams) *cobra.Command {
 		if len(t.Found.Hash) > 0 && !bytes.Equal(t.Found.Hash, t.Hash[:]) || t.Found.KeyID != "" && t.Found.KeyID != t.KeyID {
 			return fmt.Errorf("%q is not the metadata that the catalog recorded; see: keyberg-table verify", t.Path)
 		}
-		plan, err := scan.NewPlan(ctx, t.Table, what)
+		fromFile, err := readRestrictions(restrictionsFile)
+		if err != nil {
+			return fmt.Errorf("--restrictions: %w", err)
+		}
+		schema, batches, err := readRows(ctx, std.Stderr, t.Table, what, t.Restrictions, fromFile)
 		if err != nil {
 			return err
 		}
-		warnOfPlaintext(std.Stderr, t.KeyID, plan)
-		err = output.Write(std.Stdout, plan.Arrow, output.Limit(plan.Read(ctx, plan.Tasks), limit), how)
+		err = output.Write(std.Stdout, schema, output.Limit(batches, limit), how)
 		// Only standard output's own, since a connection to storage can break too.
 		if broken, ok := errors.AsType[*fs.PathError](err); ok && broken.Op == "write" && errors.Is(broken, syscall.EPIPE) {
 			return nil
 		}
 		return err
 	})
+}
+
+func readRestrictions(file string) (restrict.Restrictions, error) {
+	if file == "" {
+		return restrict.Restrictions{}, nil
+	}
+	content, err := text.ReadFile(file, maxRestrictionsSize)
+	if err != nil {
+		return restrict.Restrictions{}, err
+	}
+	// These are what a failed download, or jq, leaves behind.
+	if content = bytes.TrimSpace(content); len(content) == 0 || string(content) == "null" {
+		return restrict.Restrictions{}, fmt.Errorf("%s is empty or null; to restrict nothing, write {}", file)
+	}
+	return restrict.Parse(content)
+}
+
+// readRows checks all the restrictions before it returns.
+func readRows(ctx context.Context, stderr io.Writer, t *table.Table, what scan.Options, sets ...restrict.Restrictions) (*arrow.Schema, iter.Seq2[arrow.RecordBatch, error], error) {
+	var view *restrict.View
+	if slices.ContainsFunc(sets, func(r restrict.Restrictions) bool { return !r.IsZero() }) {
+		_, schema, err := scan.Choose(t, what)
+		if err != nil {
+			return nil, nil, err
+		}
+		if view, err = restrict.NewView(restrict.Query{Schema: schema, History: t.Schemas(), Columns: what.Columns}, sets...); err != nil {
+			return nil, nil, err
+		}
+		what.Columns, what.Keep = view.Stored(), view.MayMatch
+	}
+	plan, err := scan.NewPlan(ctx, t, what)
+	if err != nil {
+		return nil, nil, err
+	}
+	warnOfPlaintext(stderr, t.KeyID, plan)
+	if view == nil {
+		return plan.Arrow, plan.Read(ctx, plan.Tasks), nil
+	}
+	return view.Arrow(plan.Arrow), view.Apply(plan.Read(ctx, plan.Tasks)), nil
 }
 
 func parseAsOf(s string) (time.Time, error) {
