@@ -85,6 +85,7 @@ final class Caller {
     put(headers, "keyberg-user", user());
     put(headers, "keyberg-source", settings.source());
     put(headers, "keyberg-tags", settings.tags());
+    put(headers, "keyberg-capabilities", settings.capabilities());
     TraceContext.addTo((name, value) -> put(headers, name, value));
     String token = connection.token();
     if (token != null) {

@@ -17,6 +17,7 @@ record Settings(
     boolean userFromJob,
     String source,
     String tags,
+    String capabilities,
     Duration maxWait,
     Duration timeout,
     WrapMode mode) {
@@ -47,6 +48,7 @@ record Settings(
           "user-from",
           "source",
           "tags",
+          "capabilities",
           "mode",
           "tls.ca-file",
           "tls.cert-file",
@@ -79,7 +81,8 @@ record Settings(
         given.getOrDefault("user", ""),
         userFromJob(given),
         given.getOrDefault("source", env.getOrDefault("KEYBERG_SOURCE", "")),
-        tags(given.getOrDefault("tags", "")),
+        list(given.getOrDefault("tags", "")),
+        list(given.getOrDefault("capabilities", "")),
         duration("wait", given.getOrDefault("wait", "30s")),
         timeout,
         mode(given.getOrDefault("mode", "")));
@@ -121,10 +124,10 @@ record Settings(
     return true;
   }
 
-  private static String tags(String list) {
-    return Arrays.stream(list.split(","))
+  private static String list(String text) {
+    return Arrays.stream(text.split(","))
         .map(String::strip)
-        .filter(tag -> !tag.isEmpty())
+        .filter(item -> !item.isEmpty())
         .collect(Collectors.joining(","));
   }
 

@@ -17,6 +17,7 @@ import java.io.IOException;
 import java.io.ObjectInputStream;
 import java.io.ObjectOutputStream;
 import java.nio.ByteBuffer;
+import java.nio.file.Files;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -53,6 +54,31 @@ class IcebergIT extends DaemonCase {
     byte[] wrapped = kms.wrapKey(ByteBuffer.wrap(KEY), "default").array();
     assertFalse(isEnvelope(wrapped, KEY.length));
     assertArrayEquals(KEY, daemon.client().unwrapKey("default", wrapped, null).plaintext());
+  }
+
+  @Test
+  void aTrustedEngineMustDeclareItsCapability() throws Exception {
+    String policy =
+        """
+        policy:
+          trusted_engines: ['ENGINE']
+          impersonation: [{original_user: 'ENGINE', new_user: bo}]
+          rules:
+            - {users: ['ENGINE'], keys: [default], actions: [wrap]}
+            - {users: [bo], keys: [default], actions: [scan]}
+        """;
+    Object uid = Files.getAttribute(daemon.file("keyring.json"), "unix:uid");
+    daemon.with(policy.replace("ENGINE", "uid:" + uid)).start();
+    ByteBuffer wrapped = load().wrapKey(ByteBuffer.wrap(KEY), "default");
+
+    KeyManagementClient declared =
+        load("keyberg.user", "bo", "keyberg.capabilities", " read-restrictions,");
+    KeyManagementClient onExecutor = (KeyManagementClient) deserialize(serialize(declared));
+    assertArrayEquals(KEY, onExecutor.unwrapKey(wrapped, "default").array());
+    assertFails("DENIED", () -> load("keyberg.user", "bo").unwrapKey(wrapped, "default"));
+    KeyManagementClient unknown = load("keyberg.capabilities", "read-restrictions,flying");
+    assertSays(
+        "flying", assertFails("INVALID_REQUEST", () -> unknown.unwrapKey(wrapped, "default")));
   }
 
   @Test
