@@ -1,0 +1,169 @@
+package restrict
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/keyberg/keyberg/internal/table/restrict/mask"
+)
+
+// A place is a field and where it is in a schema.
+type place struct {
+	iceberg.NestedField
+	path string
+	// above has the ids of the fields around it, the top-level column first.
+	above []int
+	// inKey is true of a map's key and all inside it.
+	inKey bool
+}
+
+func (p place) String() string { return fmt.Sprintf("field %d (%s)", p.ID, p.path) }
+
+func (p place) column() int {
+	if len(p.above) > 0 {
+		return p.above[0]
+	}
+	return p.ID
+}
+
+// places has a schema's fields at every depth, by id.
+type places map[int]place
+
+func placesOf(schema *iceberg.Schema) (places, error) {
+	all := places{}
+	for _, field := range schema.Fields() {
+		if err := all.add(place{NestedField: field, path: field.Name}); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (all places) add(p place) error {
+	if other, taken := all[p.ID]; taken {
+		return fmt.Errorf("the schema gives the id of %s to %s too", other, p.path)
+	}
+	all[p.ID] = p
+	nested, ok := p.Type.(iceberg.NestedType)
+	if !ok {
+		return nil
+	}
+	above := append(slices.Clone(p.above), p.ID)
+	asMap, _ := p.Type.(*iceberg.MapType)
+	for _, field := range nested.Fields() {
+		isKey := asMap != nil && field.ID == asMap.KeyID
+		if err := all.add(place{field, p.path + "." + field.Name, above, p.inKey || isKey}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkKnown fails for an id that the table has never had.
+func (all places) checkKnown(id int, history []*iceberg.Schema) error {
+	inSchema := func(s *iceberg.Schema) bool { _, found := s.FindFieldByID(id); return found }
+	if _, found := all[id]; !found && !slices.ContainsFunc(history, inSchema) {
+		return fmt.Errorf("field %d is in none of the table's schemas", id)
+	}
+	return nil
+}
+
+func (all places) checkHidden(sets []Restrictions, history []*iceberg.Schema) error {
+	for _, set := range sets {
+		for _, id := range set.Hidden {
+			if err := all.checkKnown(id, history); err != nil {
+				return err
+			}
+			if p := all[id]; len(p.above) > 0 {
+				return fmt.Errorf("%s cannot be hidden: only a top-level column can", p)
+			}
+		}
+	}
+	return nil
+}
+
+// masks checks the sets' masks, and returns those of the fields that are here.
+func (all places) masks(sets []Restrictions, history []*iceberg.Schema) (map[int]mask.Action, error) {
+	merged, ids, err := mergeMasks(sets)
+	if err != nil {
+		return nil, err
+	}
+	here := map[int]mask.Action{}
+	for _, id := range ids {
+		if err := all.checkKnown(id, history); err != nil {
+			return nil, err
+		}
+		p, found := all[id]
+		if !found {
+			continue
+		}
+		if p.inKey {
+			return nil, fmt.Errorf("%s: a map's key cannot be masked; mask its value or the whole map", p)
+		}
+		for _, outer := range p.above {
+			if _, masked := merged[outer]; masked {
+				return nil, fmt.Errorf("%s and %s inside it are both masked; mask only one of them", all[outer], p)
+			}
+		}
+		if err := merged[id].Check(p.NestedField); err != nil {
+			return nil, fmt.Errorf("%s: %w", p, err)
+		}
+		here[id] = merged[id]
+	}
+	return here, nil
+}
+
+// mergeMasks also returns the ids as they came, so that the same mistake is always the first.
+func mergeMasks(sets []Restrictions) (merged map[int]mask.Action, ids []int, err error) {
+	merged = map[int]mask.Action{}
+	for _, set := range sets {
+		inSet := map[int]bool{}
+		for _, m := range set.Masks {
+			action, err := mask.Parse(m.Action)
+			if err != nil {
+				return nil, nil, fmt.Errorf("field %d: %w", m.FieldID, err)
+			}
+			switch earlier, found := merged[m.FieldID]; {
+			case inSet[m.FieldID]:
+				return nil, nil, fmt.Errorf("field %d is masked twice", m.FieldID)
+			case !found:
+				ids = append(ids, m.FieldID)
+			case earlier != action:
+				return nil, nil, fmt.Errorf("field %d has %s from one source and %s from another; make them agree", m.FieldID, earlier, action)
+			}
+			merged[m.FieldID], inSet[m.FieldID] = action, true
+		}
+	}
+	return merged, ids, nil
+}
+
+// opaque returns the masked fields, with all above and beneath them.
+func (all places) opaque(masks map[int]mask.Action) map[int]bool {
+	masked := func(id int) bool { _, found := masks[id]; return found }
+	ids := map[int]bool{}
+	for id, p := range all {
+		if masked(id) || slices.ContainsFunc(p.above, masked) {
+			ids[id] = true
+			for _, outer := range p.above {
+				ids[outer] = true
+			}
+		}
+	}
+	return ids
+}
+
+// Visible returns schema without the columns that any of the sets hides.
+func Visible(schema *iceberg.Schema, sets ...Restrictions) *iceberg.Schema {
+	var fields []iceberg.NestedField
+	for _, field := range schema.Fields() {
+		if !slices.ContainsFunc(sets, func(r Restrictions) bool { return slices.Contains(r.Hidden, field.ID) }) {
+			fields = append(fields, field)
+		}
+	}
+	if len(fields) == schema.NumFields() {
+		return schema
+	}
+	return iceberg.NewSchema(schema.ID, fields...)
+}

@@ -1,0 +1,123 @@
+package rows
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+)
+
+// extend adds n elements to *s and returns them. They are zero, since nothing here
+// writes past a buffer's length and buffers are never used twice.
+func extend[T any](s *[]T, n int) []T {
+	length := len(*s)
+	*s = slices.Grow(*s, n)[:length+n]
+	return (*s)[length:]
+}
+
+func (c *column) appendBits(from []byte, slots []int32) {
+	to := extend(&c.values, len(slots))
+	for i, slot := range slots {
+		if slot != blank {
+			to[i] = from[slot>>3] >> (slot & 7) & 1
+		}
+	}
+}
+
+func (c *column) appendFixed(from []byte, slots []int32, dense bool, rewrite func(int64) (int64, error)) error {
+	to := extend(&c.values, len(slots)*c.width)
+	switch {
+	case dense && rewrite == nil:
+		copy(to, from[int(slots[0])*c.width:][:len(to)])
+	case c.width == 4:
+		return gather(arrow.GetData[int32](to), arrow.GetData[int32](from), slots, rewrite)
+	case c.width == 8:
+		return gather(arrow.GetData[int64](to), arrow.GetData[int64](from), slots, rewrite)
+	case rewrite != nil:
+		return fmt.Errorf("column %q has no numbers to rewrite", c.field.Name)
+	default:
+		for i, slot := range slots {
+			if slot != blank {
+				copy(to[i*c.width:], from[int(slot)*c.width:][:c.width])
+			}
+		}
+	}
+	return nil
+}
+
+func gather[T int32 | int64](to, from []T, slots []int32, rewrite func(int64) (int64, error)) error {
+	if rewrite == nil {
+		for i, slot := range slots {
+			if slot != blank {
+				to[i] = from[slot]
+			}
+		}
+		return nil
+	}
+	for i, slot := range slots {
+		if slot != blank {
+			value, err := rewrite(int64(from[slot]))
+			if err != nil {
+				return err
+			}
+			to[i] = T(value)
+		}
+	}
+	return nil
+}
+
+func (c *column) appendVarying(offsets []int32, from []byte, slots []int32, dense bool, rewrite func(dst, value []byte) ([]byte, error)) (err error) {
+	ends, values := extend(&c.offsets, len(slots)), c.values
+	if dense && rewrite == nil {
+		offsets = offsets[slots[0]:][:len(slots)+1]
+		shift := int32(len(values)) - offsets[0]
+		for i, end := range offsets[1:] {
+			ends[i] = end + shift
+		}
+		if c.values = append(values, from[offsets[0]:offsets[len(slots)]]...); len(c.values) > math.MaxInt32 {
+			return c.errTooLarge()
+		}
+		return nil
+	}
+	for i, slot := range slots {
+		if slot != blank {
+			value := from[offsets[slot]:offsets[slot+1]]
+			if rewrite == nil {
+				values = append(values, value...)
+			} else if values, err = rewrite(values, value); err != nil {
+				return err
+			}
+			if len(values) > math.MaxInt32 {
+				return c.errTooLarge()
+			}
+		}
+		ends[i] = int32(len(values))
+	}
+	c.values = values
+	return nil
+}
+
+func (c *column) appendLists(data arrow.ArrayData, slots []int32, rewrite Rewrite) error {
+	offsets, from, child := arrow.GetData[int32](buffer(data, 1)), data.Children()[0], c.children[0]
+	ends, elements := extend(&c.offsets, len(slots)), c.elements[:0]
+	for i, slot := range slots {
+		if slot != blank {
+			start, end := int(offsets[slot]), int(offsets[slot+1])
+			if start < 0 || end < start || end > from.Len() {
+				return fmt.Errorf("column %q has a list that reaches outside its elements", c.field.Name)
+			}
+			elements = Range(elements, start, end)
+		}
+		if child.length+len(elements) > math.MaxInt32 {
+			return c.errTooLarge()
+		}
+		ends[i] = int32(child.length + len(elements))
+	}
+	c.elements = elements
+	return child.append(from, elements, rewrite)
+}
+
+func (c *column) errTooLarge() error {
+	return fmt.Errorf("column %q has more in one batch than Arrow's 32-bit offsets can hold", c.field.Name)
+}

@@ -1,0 +1,175 @@
+package restrict
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/table/expr"
+	"github.com/keyberg/keyberg/internal/table/restrict/mask"
+)
+
+// saltSize is the specification's least. With it, a value of up to 39 bytes
+// still takes one block of SHA-256.
+const saltSize = 16
+
+// A Query is what a user asks of a table.
+type Query struct {
+	// Schema is the one being read.
+	Schema *iceberg.Schema
+	// History has all the table's schemas. A mask's id must be in one of these or
+	// in Schema, and the mask is skipped if it is not in Schema.
+	History []*iceberg.Schema
+	// Columns has top-level names in the order wanted. None means all visible ones.
+	Columns []string
+	// Filter is the user's own. It sees only visible columns, and of those the
+	// masked values of permitted rows.
+	Filter json.RawMessage
+	// Salt is for sha-256-query-local, and has 16 bytes or more. Nil draws a fresh one.
+	Salt []byte
+}
+
+// A View is a query under restrictions. It is safe for concurrent use.
+type View struct {
+	schema *iceberg.Schema
+	// stored has the columns to read: first the result's, then the others that the
+	// user's filter needs, then those that only the required filters do.
+	stored []iceberg.NestedField
+	// seen is how many of stored are of the first two kinds, and so get their masks.
+	seen int
+
+	required []*expr.Filter
+	own      *expr.Filter
+	masks    map[int]mask.Action
+	fields   places
+	opaque   map[int]bool
+	salt     []byte
+	// rebuilds is false if stored columns can be handed on as they are.
+	rebuilds bool
+}
+
+// NewView checks a query, and all of the restrictions whichever columns it asks for.
+// A row must pass every set's filter, and two sets must not mask a field differently.
+//
+// A mistake in q.Columns or q.Filter is a [fault.InvalidRequest] that says nothing of
+// the restrictions. Other errors have no reason, and their text is not for the user.
+func NewView(q Query, sets ...Restrictions) (*View, error) {
+	v := &View{salt: slices.Clone(q.Salt)}
+	if q.Salt == nil {
+		v.salt = make([]byte, saltSize)
+		rand.Read(v.salt)
+	} else if len(q.Salt) < saltSize {
+		return nil, fmt.Errorf("the salt has %d bytes, and needs %d or more", len(q.Salt), saltSize)
+	}
+	visible := Visible(q.Schema, sets...)
+	if err := v.restrict(q, visible, sets); err != nil {
+		return nil, fmt.Errorf("the read restrictions cannot be applied: %w", err)
+	}
+	var err error
+	if v.stored, err = choose(visible, q.Columns); err != nil {
+		return nil, err
+	}
+	v.schema = iceberg.NewSchema(q.Schema.ID, slices.Clone(v.stored)...)
+	if v.own, err = expr.Bind(q.Filter, visible, true); err != nil {
+		return nil, fault.InvalidRequest.Errorf("the filter: %w", err)
+	}
+	if v.own != nil {
+		v.rebuilds = true
+		v.alsoRead(v.own)
+	}
+	v.seen = len(v.stored)
+	for _, filter := range v.required {
+		v.alsoRead(filter)
+	}
+	return v, nil
+}
+
+func (v *View) restrict(q Query, visible *iceberg.Schema, sets []Restrictions) (err error) {
+	if v.fields, err = placesOf(q.Schema); err != nil {
+		return err
+	}
+	if err := v.fields.checkHidden(sets, q.History); err != nil {
+		return err
+	}
+	if visible.NumFields() == 0 {
+		return errors.New("no column is visible")
+	}
+	if v.masks, err = v.fields.masks(sets, q.History); err != nil {
+		return err
+	}
+	v.opaque = v.fields.opaque(v.masks)
+	for _, set := range sets {
+		filter, err := expr.Bind(set.Filter, q.Schema, false)
+		if err != nil {
+			return errRequired(err)
+		}
+		if filter != nil {
+			v.required = append(v.required, filter)
+		}
+		v.rebuilds = v.rebuilds || !set.IsZero()
+	}
+	return nil
+}
+
+// errRequired keeps only the text of err, as a reason would let it reach the user.
+func errRequired(err error) error {
+	return errors.New("the required row filter: " + err.Error())
+}
+
+func choose(visible *iceberg.Schema, names []string) ([]iceberg.NestedField, error) {
+	fields := visible.Fields()
+	if len(names) == 0 {
+		return slices.Clone(fields), nil
+	}
+	var chosen []iceberg.NestedField
+	for n, name := range names {
+		i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == name })
+		if i < 0 {
+			return nil, fault.InvalidRequest.Errorf("there is no column %s; the table has %s", fault.Quote(name), strings.Join(namesOf(fields), ", "))
+		}
+		if slices.Contains(names[:n], name) {
+			return nil, fault.InvalidRequest.Errorf("column %s is asked for twice", fault.Quote(name))
+		}
+		chosen = append(chosen, fields[i])
+	}
+	return chosen, nil
+}
+
+func namesOf(fields []iceberg.NestedField) []string {
+	names := make([]string, len(fields))
+	for i, field := range fields {
+		names[i] = field.Name
+	}
+	return names
+}
+
+func (v *View) alsoRead(filter *expr.Filter) {
+	for _, id := range filter.Columns() {
+		if !slices.ContainsFunc(v.stored, func(f iceberg.NestedField) bool { return f.ID == id }) {
+			v.stored = append(v.stored, v.fields[id].NestedField)
+		}
+	}
+}
+
+// Schema returns the result's schema.
+func (v *View) Schema() *iceberg.Schema { return v.schema }
+
+// Stored returns the top-level columns to read from the files. It may name hidden ones.
+func (v *View) Stored() []string { return namesOf(v.stored) }
+
+// MayMatch is false only if the file has no row for the result. The statistics of
+// a masked field are those of its stored values, so the user's filter gets none of them.
+func (v *View) MayMatch(file iceberg.DataFile, spec *iceberg.PartitionSpec) bool {
+	for _, filter := range v.required {
+		if !filter.MayMatch(file, spec, nil) {
+			return false
+		}
+	}
+	return v.own == nil || v.own.MayMatch(file, spec, func(id int) bool { return v.opaque[id] })
+}
