@@ -40,6 +40,10 @@ const (
 	maxPause    = 250 * time.Millisecond
 )
 
+// ReadRestrictions is the capability of an engine that filters rows and masks columns
+// for its users. If the daemon trusts it, it gets the keys that they may only scan.
+const ReadRestrictions = wire.ReadRestrictions
+
 // Config says how to reach a daemon. The zero value finds the default one.
 type Config struct {
 	// Address is unix:///path or host:port. Empty means $KEYBERG_ADDR, or
@@ -51,6 +55,8 @@ type Config struct {
 	Source string
 	// Tags help the daemon to choose a resource group. None may hold a comma.
 	Tags []string
+	// Capabilities are what the program declares that it does, such as [ReadRestrictions].
+	Capabilities []string
 	// Wait is how long a call keeps trying while no daemon answers. Zero means
 	// 30 seconds, and a negative value that it tries once.
 	Wait time.Duration
@@ -68,8 +74,8 @@ type Client struct {
 	link   *link
 	keys   pb.KeyServiceClient
 	config Config
-	// tags are the config's, as they are sent.
-	tags string
+	// These are the config's, as they are sent.
+	tags, capabilities string
 }
 
 // A link is the connection that a client shares with those from [Client.As].
@@ -118,7 +124,7 @@ func New(config Config) (*Client, error) {
 		return nil, err
 	}
 	config.Wait = cmp.Or(config.Wait, defaultWait)
-	return &Client{link: l, keys: pb.NewKeyServiceClient(l), config: config, tags: strings.Join(config.Tags, ",")}, nil
+	return &Client{link: l, keys: pb.NewKeyServiceClient(l), config: config, tags: strings.Join(config.Tags, ","), capabilities: strings.Join(config.Capabilities, ",")}, nil
 }
 
 func findDaemon(given string) (wire.Address, error) {
@@ -168,6 +174,7 @@ func (c *Client) outgoing(ctx context.Context) context.Context {
 	}
 	ctx = wire.AppendMetadata(ctx, wire.UserKey, c.config.User)
 	ctx = wire.AppendMetadata(ctx, wire.SourceKey, c.config.Source)
+	ctx = wire.AppendMetadata(ctx, wire.CapabilitiesKey, c.capabilities)
 	return wire.AppendMetadata(ctx, wire.TagsKey, c.tags)
 }
 

@@ -198,7 +198,7 @@ policy:
 	c := d.Client()
 	wantListed(t, c.As("ann"), "a")
 	wantListed(t, c.As("bob"), "b")
-	wantListed(t, c.As("cat"))
+	wantListed(t, c.As("cat"), "a") // to scan
 	wantListed(t, c)
 	wantFailure(t, errOf(c.As("dan").ListKeys(t.Context())), client.ErrDenied, "policy.impersonation")
 }

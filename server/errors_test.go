@@ -52,7 +52,7 @@ func TestInternalErrorInABatchGoesToTheLogAndNotToTheCaller(t *testing.T) {
 	var log strings.Builder
 	h := keyHandlers{service: func() *service.Service { return svc }, logger: slog.New(slog.NewTextHandler(&log, nil))}
 
-	ctx := context.WithValue(t.Context(), identityKey{}, gate.Identity{Caller: "uid:1"})
+	ctx := gate.WithIdentity(t.Context(), gate.Identity{Caller: "uid:1"})
 	resp, err := h.BatchUnwrapKeys(ctx, &pb.BatchUnwrapKeysRequest{Requests: []*pb.UnwrapKeyRequest{{KeyId: "a", WrappedKey: []byte("x")}}})
 	if err != nil {
 		t.Fatal(err)

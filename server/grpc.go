@@ -68,8 +68,12 @@ func (s *Server) newGRPC(l config.Listener) (_ front, err error) {
 		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
 	)
-	pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service, logger: s.logger})
-	pb.RegisterStreamServiceServer(g, streamHandlers{service: s.service})
+	if s.tables != nil {
+		s.tables(g)
+	} else {
+		pb.RegisterKeyServiceServer(g, keyHandlers{service: s.service, logger: s.logger})
+		pb.RegisterStreamServiceServer(g, streamHandlers{service: s.service})
+	}
 	pb.RegisterAdminServiceServer(g, adminHandlers{service: s.service})
 	for name := range g.GetServiceInfo() {
 		s.health.SetServingStatus(name, healthpb.HealthCheckResponse_SERVING)

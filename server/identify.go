@@ -16,16 +16,8 @@ import (
 	"github.com/keyberg/keyberg/internal/wire"
 )
 
-type identityKey struct{}
-
 // who returns the identity that an interceptor put into ctx.
-func who(ctx context.Context) gate.Identity {
-	identity, ok := ctx.Value(identityKey{}).(gate.Identity)
-	if !ok {
-		panic("a handler ran without an identity")
-	}
-	return identity
-}
+func who(ctx context.Context) gate.Identity { return gate.IdentityOf(ctx) }
 
 // identify says who calls. With an error it still returns what it knows, for
 // the audit log.
@@ -54,7 +46,7 @@ func callerOf(ctx context.Context, md metadata.MD, tokens *authn.Tokens) (authn.
 }
 
 func readMetadata(md metadata.MD, identity *gate.Identity) error {
-	var hops string
+	var hops, capabilities string
 	for name, values := range md {
 		var field *string
 		switch strings.TrimSuffix(name, wire.BinarySuffix) {
@@ -66,6 +58,8 @@ func readMetadata(md metadata.MD, identity *gate.Identity) error {
 			field = &identity.RequestID
 		case wire.TagsKey:
 			field = &identity.Tags
+		case wire.CapabilitiesKey:
+			field = &capabilities
 		case wire.HopsKey:
 			field = &hops
 		default:
@@ -86,6 +80,14 @@ func readMetadata(md metadata.MD, identity *gate.Identity) error {
 	n, err := strconv.ParseUint(cmp.Or(hops, "0"), 10, 8)
 	if identity.Hops = int(n); err != nil {
 		return fault.InvalidRequest.Errorf("the metadata %s is no small number", wire.HopsKey)
+	}
+	if capabilities != "" {
+		for name := range strings.SplitSeq(capabilities, ",") {
+			if name = strings.TrimSpace(name); name != wire.ReadRestrictions {
+				return fault.InvalidRequest.Errorf("this daemon does not know the capability %s, only %q; leave it out, or upgrade the daemon", fault.Quote(name), wire.ReadRestrictions)
+			}
+		}
+		identity.Restricts = true
 	}
 	return gate.CheckUser(identity.User)
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
@@ -38,6 +39,9 @@ func actionOf(method string) policy.Action {
 	}
 	if strings.HasPrefix(method, "/keyberg.v1.AdminService/") {
 		return policy.Admin
+	}
+	if strings.HasPrefix(method, "/arrow.flight.") {
+		return policy.Scan
 	}
 	return ""
 }
@@ -79,7 +83,7 @@ func (s *Server) call(ctx context.Context, method string, action policy.Action, 
 			svc.Refuse(identity, action, err)
 			return err
 		}
-		return handle(context.WithValue(ctx, identityKey{}, identity))
+		return handle(gate.WithIdentity(ctx, identity))
 	})
 	if work.End(err); err == nil {
 		return nil

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 
 	"github.com/keyberg/keyberg/internal/config"
@@ -26,6 +27,7 @@ import (
 // A Server serves on its listeners until it is told to drain.
 type Server struct {
 	service   func() *service.Service
+	tables    func(grpc.ServiceRegistrar) // may be nil
 	limits    config.Limits
 	logger    *slog.Logger
 	health    *health.Server
@@ -52,9 +54,10 @@ type front interface {
 }
 
 // New opens all the listeners, or none. Each call goes to the service that svc
-// returns at that moment. The caller must then call Serve or Discard.
-func New(listeners []config.Listener, limits config.Limits, svc func() *service.Service, logger *slog.Logger) (*Server, error) {
-	s := &Server{service: svc, limits: limits, logger: logger, health: health.NewServer()}
+// returns at that moment. If tables is set, gRPC listeners serve what it registers
+// in place of keys and streams. The caller must then call Serve or Discard.
+func New(listeners []config.Listener, limits config.Limits, svc func() *service.Service, tables func(grpc.ServiceRegistrar), logger *slog.Logger) (*Server, error) {
+	s := &Server{service: svc, tables: tables, limits: limits, logger: logger, health: health.NewServer()}
 	err := s.addFronts(listeners)
 	for i := 0; i < len(listeners) && err == nil; i++ {
 		var listener net.Listener

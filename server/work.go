@@ -18,7 +18,7 @@ func (h adminHandlers) ListWork(ctx context.Context, req *pb.ListWorkRequest) (*
 	for _, w := range all[:min(len(all), maxListedWork)] {
 		resp.Work = append(resp.Work, &pb.Work{
 			Id: w.ID, RequestId: listable(w.RequestID), Caller: listable(w.Caller), User: listable(w.User), Source: listable(w.Source),
-			Action: w.Action, KeyId: listable(w.KeyID), Group: listable(w.Group),
+			Action: w.Action, KeyId: listable(w.KeyID), Table: listable(w.Table), Group: listable(w.Group),
 			ArriveTime: timestamppb.New(w.Arrived), Queued: w.Queued, Bytes: w.Bytes,
 		})
 	}

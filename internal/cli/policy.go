@@ -26,6 +26,7 @@ type policyFlags struct {
 	groups               []string
 	action, keyID        string
 	table, column        string
+	restricts            bool
 }
 
 func policyCommand(con console) *cobra.Command {
@@ -53,6 +54,7 @@ The exit status is 0 for allow, 1 for deny, and 2 if it cannot tell.`,
 	flags.Func("key-id", "the master key's `ID`", into(&f.keyID, nonEmpty))
 	flags.Func("table", "the table, as `DB.TABLE`", into(&f.table, nonEmpty))
 	flags.Func("column", "the `NAME` of one of its columns", into(&f.column, nonEmpty))
+	flags.BoolVar(&f.restricts, "read-restrictions", false, "take the caller to declare that capability")
 	return group(&cobra.Command{Use: "policy", Short: "Work with the policy", Example: example}, cmd)
 }
 
@@ -111,6 +113,7 @@ func (f *policyFlags) decide(ctx context.Context, con console, g *gate.Gate) (ga
 	if f.caller == "" && policy.SpellsCaller(f.user) {
 		who = gate.Identity{Caller: f.user}
 	}
+	who.Restricts = f.restricts
 	asker, err := g.Assume(ctx, who, f.groups)
 	if err != nil {
 		return gate.Verdict{}, err

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/daemon"
 )
 
 // This file lends keyberg's conventions to the project's other program.
@@ -27,6 +28,16 @@ func RunProgram(ctx context.Context, args []string, std Streams, root *cobra.Com
 // Connect gives cmd the flags for reaching a daemon, and has it run work with a client.
 func Connect(cmd *cobra.Command, work func(ctx context.Context, c *client.Client, args []string) error) {
 	connect(cmd, work)
+}
+
+// Serve makes cmd run a server as "keyberg serve --config" does, with reader behind its gate.
+func Serve(cmd *cobra.Command, std Streams, reader daemon.Reader) *cobra.Command {
+	f, con := serveFlags{reader: reader}, console{stdin: std.Stdin, stdout: std.Stdout, stderr: std.Stderr}
+	cmd.Flags().Func("config", "the config `FILE`", into(&f.config, nonEmpty))
+	cmd.Args = noArgs
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return requires(cmd, "config") }
+	cmd.RunE = work(func(ctx context.Context, _ []string) error { return f.serve(ctx, con, "") })
+	return cmd
 }
 
 // WithProgress runs work, and if standard error is a terminal draws how many of

@@ -28,6 +28,8 @@ type serveFlags struct {
 	config  string
 	listen  wire.Address
 	keyring string
+	// reader is set in keyberg-table.
+	reader daemon.Reader
 }
 
 func serveCommand(con console, argv0 string) *cobra.Command {
@@ -84,7 +86,7 @@ func (f *serveFlags) serve(ctx context.Context, con console, argv0 string) error
 	}
 	logger := newLogger(con.stderr, cfg.Log)
 	hostname, _ := os.Hostname()
-	d, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: con.stdout, Source: cmp.Or(os.Getenv("KEYBERG_SOURCE"), hostname), Reload: reload})
+	d, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: con.stdout, Source: cmp.Or(os.Getenv("KEYBERG_SOURCE"), hostname), Reload: reload, Reader: f.reader})
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,9 @@ type Config struct {
 	Tracing *Tracing `yaml:"tracing"`
 	Log     Log      `yaml:"log"`
 	Limits  Limits   `yaml:"limits"`
+	// Catalog and Scans are for keyberg-table alone. The daemon refuses a catalog.
+	Catalog *Catalog `yaml:"catalog"`
+	Scans   Scans    `yaml:"scans"`
 	// DrainTimeout is how long running calls may go on after SIGTERM.
 	DrainTimeout time.Duration `yaml:"drain_timeout"`
 
@@ -64,6 +67,7 @@ func New() *Config {
 		Cache:        Cache{TTL: 5 * time.Minute, MaxEntries: 100_000, BranchLifetime: 24 * time.Hour},
 		Streams:      Streams{Memory: defaultStreamMemory(container.MemoryLimit()), Wait: 30 * time.Second},
 		Limits:       Limits{Connections: 10_000, Calls: 4096, IdleConnection: 30 * time.Minute, IdleStream: 15 * time.Minute},
+		Scans:        Scans{Endpoints: 4, TicketLifetime: time.Hour, MaxRunning: 16, Wait: 30 * time.Second},
 		DrainTimeout: 20 * time.Second,
 	}
 }
@@ -125,6 +129,9 @@ func Load(path string) (*Config, error) {
 
 // Check fills in what was left out, and checks what ties the sections together.
 func (c *Config) Check() error {
+	if err := c.checkReader(); err != nil {
+		return err
+	}
 	if len(c.Listen) == 0 {
 		socket, err := paths.Socket()
 		if err != nil {
@@ -179,7 +186,7 @@ type Route struct {
 	Wrap keys.Mode `yaml:"wrap"`
 	// Previous are tried for unwrapping only, so that a move strands nothing.
 	Previous []Previous `yaml:"previous"`
-	// Tables are those that the route's keys protect, for Ranger.
+	// Tables are those that the route's keys protect, for Ranger and keyberg-table.
 	Tables []Table `yaml:"tables"`
 }
 

@@ -250,6 +250,10 @@ func (d *decoder) scalar(node *yaml.Node, v reflect.Value) error {
 		if *target = Path(text); *target != Stdout {
 			*target = Path(d.resolve(text))
 		}
+	case *Location:
+		if *target = Location(text); !strings.Contains(text, ":/") {
+			*target = Location(d.resolve(text))
+		}
 	case *time.Duration:
 		*target, err = parseDuration(text)
 	case *int:

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/glob"
 )
 
 // Policy says who may do what.
@@ -16,15 +17,22 @@ type Policy struct {
 	Impersonation []policy.Impersonation `yaml:"impersonation"`
 	// ImpersonationFile is Trino's access-control file, of which only that section is read.
 	ImpersonationFile Path `yaml:"impersonation_file"`
+	// TrustedEngines are callers who get a key that their user may only scan.
+	TrustedEngines []glob.Pattern `yaml:"trusted_engines"`
 	// Ranger is its Hive service, for routes with tables, and RangerKMS its KMS service.
 	Ranger    *Ranger `yaml:"ranger"`
 	RangerKMS *Ranger `yaml:"ranger_kms"`
 }
 
-// Check refuses a policy that would deny everything.
+// Check refuses a policy that would deny everything, or trust everyone.
 func (p *Policy) Check() error {
 	if len(p.Rules) == 0 && p.Ranger == nil && p.RangerKMS == nil {
 		return errors.New("it has no rules, and so would deny everything; add some, or remove the section")
+	}
+	for i, engine := range p.TrustedEngines {
+		if name := engine.String(); !policy.SpellsCaller(name) || name == policy.Anonymous {
+			return at(fmt.Sprintf("policy.trusted_engines[%d]", i), fmt.Errorf("%q is no caller that can prove who it is; write it as uid:185, cert:… or jwt:…", name))
+		}
 	}
 	return nil
 }

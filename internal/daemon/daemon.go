@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/gate/admission"
@@ -36,6 +38,8 @@ type Options struct {
 	Source string
 	// Reload, if set, asks for the config file to be read again.
 	Reload <-chan os.Signal
+	// Reader, if set, makes this keyberg-table's server, which gives out rows and no key.
+	Reader Reader
 }
 
 // A Daemon has its listeners open.
@@ -98,7 +102,11 @@ func Start(cfg *config.Config, opts Options) (*Daemon, error) {
 }
 
 func (d *Daemon) listen() (err error) {
-	if d.server, err = server.New(d.initial.Listen, d.initial.Limits, d.service.Load, d.opts.Logger); err != nil {
+	var tables func(grpc.ServiceRegistrar)
+	if d.opts.Reader != nil {
+		tables = d.opts.Reader.Open(d.initial.Scans, d.service.Load, d.opts.Logger)
+	}
+	if d.server, err = server.New(d.initial.Listen, d.initial.Limits, d.service.Load, tables, d.opts.Logger); err != nil {
 		return err
 	}
 	if err = d.serveMetrics(); err != nil {
@@ -145,6 +153,9 @@ func cacheOptions(cfg *config.Config) cache.Options {
 
 // apply puts cfg in force, or changes nothing.
 func (d *Daemon) apply(cfg *config.Config) error {
+	if err := d.checkProgram(cfg); err != nil {
+		return err
+	}
 	var backends map[string]*backend
 	opened := sources{}
 	g, err := d.newGate(cfg, opened)
@@ -170,6 +181,7 @@ func (d *Daemon) apply(cfg *config.Config) error {
 		Providers:      describe(backends),
 		Sources:        d.describeSources(opened),
 		ResourceGroups: d.resourceGroups,
+		Catalog:        cfg.Catalog,
 		Started:        d.started,
 		Telemetry:      d.telemetry,
 	})

@@ -104,7 +104,7 @@ func (d *Daemon) newGate(cfg *config.Config, opened sources) (g *gate.Gate, err 
 }
 
 func (d *Daemon) newPolicy(cfg *config.Policy) (p *policy.Policy, err error) {
-	p = &policy.Policy{Rules: cfg.Rules, UserMapping: cfg.UserMapping, Impersonation: cfg.Impersonation}
+	p = &policy.Policy{Rules: cfg.Rules, UserMapping: cfg.UserMapping, Impersonation: cfg.Impersonation, TrustedEngines: cfg.TrustedEngines}
 	if cfg.ImpersonationFile == "" {
 		return p, nil
 	}

@@ -87,6 +87,7 @@ func (d *Daemon) reload(file config.File) error {
 		{"log", d.initial.Log, cfg.Log},
 		{"resource_groups", d.initial.ResourceGroups, cfg.ResourceGroups},
 		{"limits", d.initial.Limits, cfg.Limits},
+		{"scans", d.initial.Scans, cfg.Scans},
 		{"drain_timeout", d.initial.DrainTimeout, cfg.DrainTimeout},
 	} {
 		if !reflect.DeepEqual(section.was, section.is) {

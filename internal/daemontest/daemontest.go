@@ -45,6 +45,8 @@ type Daemon struct {
 	Addresses []string
 	// Metrics is the host and port of the last start's metrics, if it has any.
 	Metrics string
+	// Reader, if it is set before a start, makes this keyberg-table's server.
+	Reader daemon.Reader
 
 	t      testing.TB
 	dir    string
@@ -115,7 +117,7 @@ func (d *Daemon) TryStart() error {
 		return err
 	}
 	logger := slog.New(slog.NewTextHandler(d.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	running, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: d.log})
+	running, err := daemon.Start(cfg, daemon.Options{Logger: logger, Stdout: d.log, Reader: d.Reader})
 	if err != nil {
 		return err
 	}

@@ -25,13 +25,13 @@ type Pass struct {
 // Admit waits for the asker's turn. The caller must close the pass. Administrators
 // never wait, so that they can mend what fills the queues.
 func (a *Asker) Admit(ctx context.Context, access Access) (pass Pass, err error) {
-	g, isStream := a.gate, access.Action == policy.Encrypt || access.Action == policy.Decrypt
+	g, isStream := a.gate, access.Action == policy.Encrypt || access.Action == policy.Decrypt || access.Action == policy.Scan
 	if access.Action == policy.Admin || g.Scheduler == nil && !isStream {
 		return Pass{Context: ctx}, nil
 	}
 	work := running.Work{
 		RequestID: a.who.RequestID, Caller: a.who.Caller, User: a.actor.User, Source: a.who.Source,
-		Action: string(access.Action), KeyID: access.KeyID,
+		Action: string(access.Action), KeyID: access.KeyID, Table: access.Table,
 	}
 	if g.Scheduler != nil {
 		if pass.ticket, err = g.Scheduler.Enqueue(a.Criteria(access.Action)); err != nil {

@@ -60,6 +60,8 @@ func (a *Asker) Decide(ctx context.Context, access Access) (Verdict, error) {
 		return Verdict{Allowed: true, why: "there is no policy"}, nil
 	case access.KeyID == "":
 		return a.decideKeyless(access), nil
+	case access.Action == policy.Unwrap:
+		return a.decideUnwrap(ctx, access.KeyID)
 	case access.NewKeyID == "" || access.NewKeyID == access.KeyID:
 		return a.decide(ctx, access.Action, access.KeyID, true)
 	}
@@ -119,11 +121,9 @@ func (a *Asker) decide(ctx context.Context, action policy.Action, keyID string, 
 
 	// Only now, since a KMS may have to be asked for the key's other names. Who is
 	// refused anyway must neither spend its quota nor learn from its answer.
-	names, err := g.Names(ctx, keyID)
-	if errors.Is(err, fault.InvalidRequest) {
+	names, err := a.names(ctx, keyID)
+	if err != nil {
 		return Verdict{}, err
-	} else if err != nil {
-		return Verdict{}, fault.GateUnavailable.Errorf("key %s may be denied under another name, and its names cannot be had: %w", fault.Quote(keyID), err)
 	}
 	if denied, ok := a.deniedOn(denying, names); ok {
 		return denied, nil
@@ -133,6 +133,14 @@ func (a *Asker) decide(ctx context.Context, action policy.Action, keyID string, 
 	}
 	// The key id itself is allowed, so its other names and their tables can only withhold.
 	return a.byRanger(v, action, names)
+}
+
+func (a *Asker) names(ctx context.Context, keyID string) (keys.Names, error) {
+	names, err := a.gate.Names(ctx, keyID)
+	if err != nil && !errors.Is(err, fault.InvalidRequest) {
+		err = fault.GateUnavailable.Errorf("key %s may be denied under another name, and its names cannot be had: %w", fault.Quote(keyID), err)
+	}
+	return names, err
 }
 
 func byRules(p *policy.Policy, q policy.Question) Verdict {

@@ -33,7 +33,7 @@ type Gate struct {
 	Policy *policy.Policy
 	// Hive and KMS return Ranger's policies for such a service. Each may be nil.
 	Hive, KMS func() (*ranger.Policies, error)
-	// Tables returns those of a key id's own route. Only Ranger needs it.
+	// Tables returns those of a key id's own route.
 	Tables func(keyID string) []string
 	// Names returns what stands behind a key id.
 	Names func(ctx context.Context, keyID string) (keys.Names, error)
@@ -60,6 +60,8 @@ type Access struct {
 	NewKeyID string
 	// From and To are the files that the daemon itself is to read and write.
 	From, To string
+	// Table is what a scan reads.
+	Table string
 }
 
 func (a Access) check() error {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
@@ -24,8 +25,26 @@ type Identity struct {
 	Claimed []string
 	// These are the caller's word, and so never authorize. Tags are joined by commas.
 	Source, RequestID, Tags string
+	// Restricts is the caller's word that it applies read restrictions. See [Gate.Believes].
+	Restricts bool
 	// Hops counts the daemons that the request has passed before this one.
 	Hops int
+}
+
+type identityKey struct{}
+
+// WithIdentity is how a front end tells its handlers who calls.
+func WithIdentity(ctx context.Context, who Identity) context.Context {
+	return context.WithValue(ctx, identityKey{}, who)
+}
+
+// IdentityOf returns what [WithIdentity] put into ctx.
+func IdentityOf(ctx context.Context) Identity {
+	who, ok := ctx.Value(identityKey{}).(Identity)
+	if !ok {
+		panic("a handler ran without an identity")
+	}
+	return who
 }
 
 // NewRequestID returns an id for a request that brought none.

@@ -71,14 +71,17 @@ func (a *Asker) byRangerHive(action policy.Action, tables []string) (Verdict, er
 	if err != nil {
 		return Verdict{}, err
 	}
-	if action == policy.List {
-		return Verdict{Allowed: true, why: "a listing shows the key to whoever may use it"}, nil
+	var d ranger.Decision
+	switch {
+	case action == policy.List:
+		d = ranger.Decision{Allowed: true, Why: "a listing shows the key to whoever may use it"}
+	case action == policy.Scan:
+		d = policies.Readable(a.Subject(), tables)
+	case reads(action):
+		d = policies.Tables(a.Subject(), "select", tables)
+	default:
+		d = policies.Tables(a.Subject(), "update", tables)
 	}
-	access := "update"
-	if reads(action) {
-		access = "select"
-	}
-	d := policies.Tables(a.Subject(), access, tables)
 	return Verdict{Allowed: d.Allowed, why: d.Why}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/limits"
+	"github.com/keyberg/keyberg/internal/wire"
 )
 
 // maxDetail holds any change that can succeed.
@@ -13,7 +14,7 @@ const maxDetail = 16 << 10
 type Facts struct {
 	// Operation tells apart the calls that share an action.
 	Operation string
-	// Detail is what an administrator asks to change.
+	// Detail is what an administrator asks to change, or what a scan reads.
 	Detail              string
 	Wrapped, NewWrapped []byte
 	// Batch holds the wrapped keys, where one line stands for several.
@@ -39,11 +40,15 @@ func (g *Gate) Record(who Identity, access Access, facts Facts, outcome error) e
 		NewKeyID:       clip(access.NewKeyID),
 		From:           clip(access.From),
 		To:             clip(access.To),
+		Table:          clip(access.Table),
 		Fingerprint:    audit.Fingerprint(facts.Wrapped),
 		NewFingerprint: audit.Fingerprint(facts.NewWrapped),
 		Count:          len(facts.Batch),
 		Outcome:        "OK",
 		Cached:         facts.Cached,
+	}
+	if who.Restricts {
+		line.Capabilities = wire.ReadRestrictions
 	}
 	for _, wrapped := range facts.Batch {
 		line.Fingerprints = append(line.Fingerprints, audit.Fingerprint(wrapped))

@@ -29,6 +29,15 @@ func (r *Router) Tables(keyID string) []string {
 	return nil
 }
 
+// AllTables returns those of every route.
+func (r *Router) AllTables() []string {
+	var all Names
+	for i := range r.routes {
+		all.addTables(&r.routes[i])
+	}
+	return all.Tables
+}
+
 // Names may have to ask a KMS, whose answer is cached.
 func (r *Router) Names(ctx context.Context, keyID string) (Names, error) {
 	all := Literally(keyID)

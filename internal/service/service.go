@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
@@ -36,8 +37,10 @@ type Service struct {
 	Sources map[string]Source
 	// ResourceGroups is nil if there are none.
 	ResourceGroups *store.Store
-	Started        time.Time
-	Telemetry      *telemetry.Telemetry
+	// Catalog is nil but in keyberg-table.
+	Catalog   *config.Catalog
+	Started   time.Time
+	Telemetry *telemetry.Telemetry
 	// ConfigError says why the config file is not wholly in force, if it is not.
 	ConfigError string
 }
@@ -68,6 +71,14 @@ func (s *Service) Rewrap(ctx context.Context, who gate.Identity, req keys.Reques
 	return s.keyCall(ctx, who, gate.Access{Action: policy.Rewrap, KeyID: req.KeyID, NewKeyID: newKeyID}, wrapped, func(ctx context.Context) (keys.Key, error) {
 		return s.Keys.Rewrap(ctx, s.from(who, req), wrapped, newKeyID)
 	})
+}
+
+// UnwrapForScan opens a table's key for a reader in this process, which keeps it from
+// the user. The reader must have passed the gate, and says whether it restricts.
+func (s *Service) UnwrapForScan(ctx context.Context, who gate.Identity, restricts bool, keyID string, wrapped []byte) (keys.Key, error) {
+	req := s.from(who, keys.Request{KeyID: keyID})
+	req.Origin.Restricts = restricts
+	return s.Keys.Unwrap(ctx, req, wrapped)
 }
 
 // Refuse audits a request that a front end turned down before it got here.
@@ -119,7 +130,10 @@ func (s *Service) from(who gate.Identity, req keys.Request) keys.Request {
 }
 
 func (s *Service) origin(who gate.Identity) keys.Origin {
-	return keys.Origin{Caller: who.Caller, User: s.Gate.UserOf(who), Source: who.Source, RequestID: who.RequestID, Tags: who.Tags, Hops: who.Hops}
+	return keys.Origin{
+		Caller: who.Caller, User: s.Gate.UserOf(who), Source: who.Source, RequestID: who.RequestID, Tags: who.Tags,
+		Restricts: s.Gate.Believes(who), Hops: who.Hops,
+	}
 }
 
 // describe adds to err what was being done.

@@ -19,6 +19,8 @@ const (
 	RequestIDKey = MetadataPrefix + "request-id"
 	// TagsKey holds tags for the selectors of resource groups, joined by commas.
 	TagsKey = MetadataPrefix + "tags"
+	// CapabilitiesKey holds what the caller declares that it does, joined by commas.
+	CapabilitiesKey = MetadataPrefix + "capabilities"
 	// HopsKey counts the daemons that have passed the request on.
 	HopsKey = MetadataPrefix + "hops"
 
@@ -26,6 +28,9 @@ const (
 	// printable ASCII, which gRPC allows only under such a name.
 	BinarySuffix = "-bin"
 )
+
+// ReadRestrictions is the capability of an engine that filters and masks for its users.
+const ReadRestrictions = "read-restrictions"
 
 // AppendMetadata adds a value to ctx's outgoing metadata, unless it is empty.
 func AppendMetadata(ctx context.Context, key, value string) context.Context {

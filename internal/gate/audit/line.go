@@ -15,14 +15,17 @@ type Line struct {
 	Caller    string    `json:"caller"`
 	User      string    `json:"user,omitempty"`
 	Source    string    `json:"source,omitempty"`
-	Action    string    `json:"action"`
-	Operation string    `json:"operation,omitempty"`
-	// Detail is what an administrator asked to change.
+	// Capabilities are what the caller declared.
+	Capabilities string `json:"capabilities,omitempty"`
+	Action       string `json:"action"`
+	Operation    string `json:"operation,omitempty"`
+	// Detail is what an administrator asked to change, or what a scan read.
 	Detail   string `json:"detail,omitempty"`
 	KeyID    string `json:"key_id,omitempty"`
 	NewKeyID string `json:"new_key_id,omitempty"`
 	From     string `json:"from,omitempty"`
 	To       string `json:"to,omitempty"`
+	Table    string `json:"table,omitempty"`
 	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
 	Fingerprint    string   `json:"fingerprint,omitempty"`
 	NewFingerprint string   `json:"new_fingerprint,omitempty"`
@@ -51,6 +54,7 @@ func (l *Line) appendTo(b []byte) []byte {
 	b = appendText(append(b, `,"caller":`...), l.Caller)
 	b = appendOptional(b, `,"user":`, l.User)
 	b = appendOptional(b, `,"source":`, l.Source)
+	b = appendOptional(b, `,"capabilities":`, l.Capabilities)
 	b = appendText(append(b, `,"action":`...), l.Action)
 	b = appendOptional(b, `,"operation":`, l.Operation)
 	b = appendOptional(b, `,"detail":`, l.Detail)
@@ -58,6 +62,7 @@ func (l *Line) appendTo(b []byte) []byte {
 	b = appendOptional(b, `,"new_key_id":`, l.NewKeyID)
 	b = appendOptional(b, `,"from":`, l.From)
 	b = appendOptional(b, `,"to":`, l.To)
+	b = appendOptional(b, `,"table":`, l.Table)
 	b = appendOptional(b, `,"fingerprint":`, l.Fingerprint)
 	b = appendOptional(b, `,"new_fingerprint":`, l.NewFingerprint)
 	if len(l.Fingerprints) > 0 {

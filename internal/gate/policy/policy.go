@@ -110,7 +110,12 @@ type Policy struct {
 	Impersonation []Impersonation
 	// MoreImpersonation are a file's rules, which are tried last. It may be nil.
 	MoreImpersonation *credfile.Source[[]Impersonation]
+	// TrustedEngines are the callers who are believed when they say that they apply read restrictions.
+	TrustedEngines []glob.Pattern
 }
+
+// Trusts reports whether a caller is among the trusted engines.
+func (p *Policy) Trusts(caller string) bool { return matches(p.TrustedEngines, caller) }
 
 // Anonymous is the caller on a listener that cannot tell who calls.
 const Anonymous = "anonymous"

@@ -20,7 +20,7 @@ type Work struct {
 	// ID is set by the list. Unlike RequestID it is not the caller's word, and no other replica has it.
 	ID                              string
 	RequestID, Caller, User, Source string
-	Action, KeyID                   string
+	Action, KeyID, Table            string
 	// Group is empty without resource groups.
 	Group   string
 	Arrived time.Time

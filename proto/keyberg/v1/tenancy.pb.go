@@ -284,7 +284,9 @@ type Work struct {
 	ArriveTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=arrive_time,json=arriveTime,proto3" json:"arrive_time,omitempty"`
 	Queued     bool                   `protobuf:"varint,10,opt,name=queued,proto3" json:"queued,omitempty"`
 	// The plaintext that a stream has carried so far.
-	Bytes         int64 `protobuf:"varint,11,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Bytes int64 `protobuf:"varint,11,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// What a scan of keyberg-table reads.
+	Table         string `protobuf:"bytes,12,opt,name=table,proto3" json:"table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -394,6 +396,13 @@ func (x *Work) GetBytes() int64 {
 		return x.Bytes
 	}
 	return 0
+}
+
+func (x *Work) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
 }
 
 type ListResourceGroupsRequest struct {
@@ -1530,7 +1539,7 @@ const file_keyberg_v1_tenancy_proto_rawDesc = "" +
 	"\x0e_original_userB\x15\n" +
 	"\x13_authenticated_userB\t\n" +
 	"\a_sourceB\r\n" +
-	"\v_query_type\"\xa9\x02\n" +
+	"\v_query_type\"\xbf\x02\n" +
 	"\x04Work\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -1545,7 +1554,8 @@ const file_keyberg_v1_tenancy_proto_rawDesc = "" +
 	"arriveTime\x12\x16\n" +
 	"\x06queued\x18\n" +
 	" \x01(\bR\x06queued\x12\x14\n" +
-	"\x05bytes\x18\v \x01(\x03R\x05bytes\"\x1b\n" +
+	"\x05bytes\x18\v \x01(\x03R\x05bytes\x12\x14\n" +
+	"\x05table\x18\f \x01(\tR\x05table\"\x1b\n" +
 	"\x19ListResourceGroupsRequest\"O\n" +
 	"\x1aListResourceGroupsResponse\x121\n" +
 	"\x06groups\x18\x01 \x03(\v2\x19.keyberg.v1.ResourceGroupR\x06groups\"-\n" +
