@@ -32,6 +32,10 @@ type Options struct {
 	AsOf time.Time
 	// Columns are names at the top level, in the order wanted.
 	Columns []string
+	// CurrentSchema reads even a snapshot of the past with today's columns.
+	CurrentSchema bool
+	// Keep, if set, chooses among the data files. It is called from several goroutines.
+	Keep func(file iceberg.DataFile, spec *iceberg.PartitionSpec) bool
 }
 
 // A Plan is all that is needed to read one snapshot. It is safe for concurrent use.
@@ -46,6 +50,7 @@ type Plan struct {
 	Plaintext []table.File
 
 	table *table.Table
+	keep  func(iceberg.DataFile, *iceberg.PartitionSpec) bool
 	// equality has a column for each field id that an equality delete compares.
 	equality map[int]column
 }
@@ -76,11 +81,11 @@ type Part struct {
 
 // NewPlan chooses a snapshot and lists its files.
 func NewPlan(ctx context.Context, t *table.Table, opts Options) (*Plan, error) {
-	snapshot, schema, err := choose(t, opts)
+	snapshot, schema, err := Choose(t, opts)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Snapshot: snapshot, table: t, equality: map[int]column{}}
+	p := &Plan{Snapshot: snapshot, table: t, keep: opts.Keep, equality: map[int]column{}}
 	if p.Schema, err = selectColumns(schema, opts.Columns); err != nil {
 		return nil, err
 	}
@@ -101,6 +106,15 @@ func NewPlan(ctx context.Context, t *table.Table, opts Options) (*Plan, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// ArrowSchema returns what [Plan.Arrow] would be for these columns, and reads no file.
+func ArrowSchema(t *table.Table, schema *iceberg.Schema, columns []string) (*arrow.Schema, error) {
+	chosen, err := selectColumns(schema, columns)
+	if err != nil {
+		return nil, err
+	}
+	return (&Plan{table: t}).toArrow(chosen)
 }
 
 func (p *Plan) toArrow(schema *iceberg.Schema) (*arrow.Schema, error) {
@@ -216,7 +230,9 @@ func (p *Plan) partsOf(ctx context.Context, m table.Manifest) (parts []*Part, er
 		if err != nil {
 			return nil, entry.Failed(err)
 		}
-		parts = append(parts, part)
+		if part.Kind != table.Data || p.keep == nil || p.keep(entry.Row.DataFile(), spec) {
+			parts = append(parts, part)
+		}
 	}
 	return parts, nil
 }

@@ -11,16 +11,21 @@ import (
 	"github.com/keyberg/keyberg/internal/table"
 )
 
-// choose finds a snapshot and its schema. As in Spark, a branch has the table's
-// current schema, and the past has the schema of its day.
-func choose(t *table.Table, opts Options) (*icetable.Snapshot, *iceberg.Schema, error) {
+// Choose finds a snapshot, which is nil if the table has none, and its schema. As in
+// Spark, a branch has the table's current schema, and the past has the schema of its day.
+func Choose(t *table.Table, opts Options) (snapshot *icetable.Snapshot, schema *iceberg.Schema, err error) {
 	switch {
 	case opts.Snapshot != "":
-		return named(t, opts.Snapshot)
+		snapshot, schema, err = named(t, opts.Snapshot)
 	case !opts.AsOf.IsZero():
-		return asOf(t, opts.AsOf)
+		snapshot, schema, err = asOf(t, opts.AsOf)
+	default:
+		snapshot = t.CurrentSnapshot()
 	}
-	return t.CurrentSnapshot(), t.CurrentSchema(), nil
+	if schema == nil || opts.CurrentSchema {
+		schema = t.CurrentSchema()
+	}
+	return snapshot, schema, err
 }
 
 func named(t *table.Table, name string) (*icetable.Snapshot, *iceberg.Schema, error) {
