@@ -14,7 +14,7 @@ import (
 func Run(ctx context.Context, args []string, std cli.Streams) int {
 	return cli.RunProgram(ctx, args, std, &cobra.Command{
 		Use:     "keyberg-table",
-		Short:   "keyberg-table inspects, verifies and reads encrypted Iceberg tables, and never changes them",
+		Short:   "keyberg-table inspects, verifies, reads and serves encrypted Iceberg tables, and never changes them",
 		Example: "  keyberg-table verify s3://lake/sales/orders/metadata/00007-5f0c.metadata.json",
-	}, inspectCommand(std), verifyCommand(std), readCommand(std))
+	}, inspectCommand(std), verifyCommand(std), readCommand(std), serveCommand(std))
 }

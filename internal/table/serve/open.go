@@ -1,0 +1,165 @@
+package serve
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/gate/ranger"
+	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/byranger"
+	"github.com/keyberg/keyberg/internal/table/restrict"
+	"github.com/keyberg/keyberg/internal/table/source"
+)
+
+// An opened table is one that the call's user may scan.
+type opened struct {
+	*table.Table
+	call         *call
+	name         string
+	restrictions []restrict.Restrictions
+	// keyErr is why the daemon gave no key, which the caller may be told.
+	keyErr error
+}
+
+// open finds a table and the user's restrictions on it, or refuses her. It needs no key.
+func (c *call) open(ctx context.Context, name string) (*opened, error) {
+	if !among(name, c.svc.Keys.AllTables()) {
+		return nil, c.deny(name, "it is not among the tables of any key")
+	}
+	policies, err := c.ranger(name)
+	if err != nil {
+		return nil, err
+	}
+	found, err := c.find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	t := &opened{call: c, name: name}
+	if t.Table, err = table.Load(ctx, found.Storage, found.MetadataPath, t.unwrap); err != nil {
+		return nil, t.unreadable(ctx, err)
+	}
+	if err := t.authorize(ctx); err != nil {
+		return nil, err
+	}
+	if len(found.Hash) > 0 && !bytes.Equal(found.Hash, t.Hash[:]) || found.KeyID != "" && found.KeyID != t.KeyID {
+		return nil, t.unreadable(ctx, fmt.Errorf("%q is not the metadata that the catalog recorded", t.Path))
+	}
+	return t, t.gather(ctx, found, policies)
+}
+
+// ranger returns the policies, or nil without Ranger, if they let the user read some of a table.
+func (c *call) ranger(name string) (*ranger.Policies, error) {
+	if c.svc.Gate.Hive == nil {
+		return nil, nil
+	}
+	policies, err := c.svc.Gate.Hive()
+	if err != nil {
+		return nil, err
+	}
+	if d := policies.Readable(c.asker.Subject(), []string{name}); !d.Allowed {
+		return nil, c.deny(name, d.Why)
+	}
+	return policies, nil
+}
+
+func (t *opened) authorize(ctx context.Context) error {
+	c := t.call
+	if t.KeyID == "" {
+		return c.deny(t.name, "it is not encrypted")
+	}
+	if c.access.Table != "" {
+		c.access.KeyID = t.KeyID
+	}
+	if !among(t.name, c.svc.Gate.Tables(t.KeyID)) {
+		return c.deny(t.name, "it is not among the tables of its key "+fault.Quote(t.KeyID))
+	}
+	v, err := c.asker.Decide(ctx, gate.Access{Action: policy.Scan, KeyID: t.KeyID})
+	if err == nil && !v.Allowed {
+		return c.deny(t.name, v.Why())
+	}
+	return err
+}
+
+// gather collects the catalog's restrictions and Ranger's.
+func (t *opened) gather(ctx context.Context, found *source.Found, policies *ranger.Policies) error {
+	c := t.call
+	fromCatalog, err := restrict.Parse(found.Restrictions)
+	if err != nil {
+		return t.inapplicable(ctx, fmt.Errorf("the catalog's read-restrictions: %w", err))
+	}
+	if !fromCatalog.IsZero() && !c.svc.Catalog.AsksAsUser() {
+		return t.inapplicable(ctx, errors.New("the catalog has restrictions for the server's own login, and so perhaps others for the user; choose another catalog.login"))
+	}
+	if t.restrictions = append(t.restrictions, fromCatalog); policies == nil {
+		return nil
+	}
+	database, name, _ := strings.Cut(t.name, ".")
+	fromRanger, err := byranger.Restrictions(policies, c.asker.Subject(), database, name, t.CurrentSchema(), t.Schemas())
+	if errors.Is(err, byranger.ErrDenied) {
+		return c.deny(t.name, err.Error())
+	} else if err != nil {
+		return t.inapplicable(ctx, err)
+	}
+	t.restrictions = append(t.restrictions, fromRanger)
+	return nil
+}
+
+// unwrap asks the daemon. A server with no source of restrictions does not claim to
+// apply any, or one that was never told of Ranger would show its users everything.
+func (t *opened) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
+	c := t.call
+	restricts := c.svc.Gate.Hive != nil || c.svc.Catalog.AsksAsUser()
+	key, err := c.svc.UnwrapForScan(ctx, c.who, restricts, keyID, wrapped)
+	if err != nil {
+		t.keyErr = fmt.Errorf("table %s: its key cannot be had: %w", fault.Quote(t.name), err)
+		return nil, err
+	}
+	c.facts.Wrapped, c.facts.Cached = wrapped, key.Cached
+	return key.Plaintext.Reveal(), nil
+}
+
+// unlock returns a secret of the snapshot's, once its files are known to be this table's.
+func (t *opened) unlock(ctx context.Context, snapshot *icetable.Snapshot) (secret.Bytes, error) {
+	c := t.call
+	list, err := t.ManifestList(ctx, snapshot)
+	if err == nil && list.Key == nil {
+		err = list.Fault(table.Plaintext, "it is not encrypted")
+	}
+	if err != nil {
+		return secret.Bytes{}, t.unreadable(ctx, err)
+	}
+	manifests, err := t.Manifests(ctx, list)
+	if err != nil {
+		return secret.Bytes{}, t.unreadable(ctx, err)
+	}
+	names, err := c.svc.Gate.Names(ctx, t.KeyID)
+	if err != nil {
+		return secret.Bytes{}, err
+	}
+	for _, m := range manifests {
+		if err := checkFolder(t.name, m.Path, names.Tables, c.svc.Catalog.Folders); err != nil {
+			return secret.Bytes{}, c.deny(t.name, err.Error())
+		}
+	}
+	return list.Key.Bytes, nil
+}
+
+func (t *opened) unreadable(ctx context.Context, cause error) error {
+	if t.keyErr != nil {
+		return t.keyErr
+	}
+	return t.call.conceal(ctx, fault.FileFailed, t.name, "it cannot be read", cause)
+}
+
+func (t *opened) inapplicable(ctx context.Context, cause error) error {
+	return t.call.conceal(ctx, fault.Denied, t.name, "the user's restrictions cannot be applied", cause)
+}

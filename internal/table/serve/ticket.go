@@ -1,0 +1,88 @@
+package serve
+
+import (
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/secret"
+)
+
+// ticketMagic is followed by a ticket's JSON and then by its HMAC.
+const ticketMagic = "KBT1"
+
+// A ticket says what one endpoint reads, and holds nothing that its user did not know.
+//
+// Its HMAC and its salt come from the key of the snapshot's manifest list. Every
+// replica has that, so they need no secret in common, and a restricted user never does.
+type ticket struct {
+	// Query has its columns, snapshot id and endpoints filled in.
+	Query    query     `json:"query"`
+	Endpoint int       `json:"endpoint"`
+	User     string    `json:"user"`
+	Expires  time.Time `json:"expires"`
+	// Nonce is the same for all endpoints of a query, and Shape stands for its schema.
+	Nonce string `json:"nonce"`
+	Shape []byte `json:"shape"`
+}
+
+var errBadTicket = fault.InvalidRequest.Errorf("the ticket is not one that GetFlightInfo gave for this table; ask for a new one")
+
+func (t ticket) seal(key secret.Bytes) ([]byte, error) {
+	text, err := json.Marshal(t)
+	if err != nil {
+		return nil, err
+	}
+	body := append([]byte(ticketMagic), text...)
+	tag, err := tagOf(key, body)
+	return append(body, tag...), err
+}
+
+// parseTicket returns what a ticket claims, which is the caller's word until [authentic] holds.
+func parseTicket(sealed []byte) (t ticket, err error) {
+	text, ok := strings.CutPrefix(string(sealed[:max(0, len(sealed)-sha256.Size)]), ticketMagic)
+	if !ok || decode([]byte(text), &t) != nil || checkName(t.Query.Table) != nil || t.Query.Snapshot == "" || t.Query.Endpoints == nil || *t.Query.Endpoints < 1 {
+		return ticket{}, errBadTicket
+	}
+	return t, nil
+}
+
+// authentic takes a ticket that parses.
+func authentic(key secret.Bytes, sealed []byte) bool {
+	end := len(sealed) - sha256.Size
+	tag, err := tagOf(key, sealed[:end])
+	return err == nil && hmac.Equal(tag, sealed[end:])
+}
+
+func tagOf(key secret.Bytes, body []byte) ([]byte, error) {
+	derived, err := hkdf.Key(sha256.New, key.Reveal(), nil, "keyberg:ticket:v1", sha256.Size)
+	if err != nil {
+		return nil, err
+	}
+	mac := hmac.New(sha256.New, derived)
+	mac.Write(body)
+	return mac.Sum(nil), nil
+}
+
+func (t ticket) salt(key secret.Bytes) ([]byte, error) {
+	return hkdf.Key(sha256.New, key.Reveal(), []byte(t.Nonce), "keyberg:salt:v1", sha256.Size)
+}
+
+// covers must never change: the replicas of one query may run different versions. It goes
+// by the path alone, so which endpoint a row comes from says nothing of other files.
+func (t ticket) covers(path string) bool {
+	hash := sha256.Sum256([]byte(path))
+	return binary.BigEndian.Uint64(hash[:])%uint64(*t.Query.Endpoints) == uint64(t.Endpoint)
+}
+
+func shapeOf(schema *arrow.Schema) []byte {
+	hash := sha256.Sum256([]byte(schema.Fingerprint()))
+	return hash[:16]
+}
