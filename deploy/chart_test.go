@@ -13,6 +13,7 @@ import (
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/daemon"
 	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/table/serve"
 )
 
 // eachValuesFile runs a test for each example, and for the corners that they leave out.
@@ -36,11 +37,14 @@ func TestChartLints(t *testing.T) {
 
 func TestRenderedConfigsPassTheCheck(t *testing.T) {
 	files := tlsFiles(t, certtest.NewCA(t), "dummy")
+	files["password"], files["groups.txt"] = "dummy", "analysts:ann\n"
 	eachValuesFile(t, func(t *testing.T, values string) {
 		r := render(t, values)
 		var pods []chartPod
-		if r.configs("hub") != nil {
-			pods = append(pods, r.hubPod(t))
+		for _, role := range []string{"hub", "reader"} {
+			if r.configs(role) != nil {
+				pods = append(pods, r.serverPod(t, role))
+			}
 		}
 		if r.configs("sidecar") != nil {
 			pods = append(pods, r.sparkPod(t, "driver"), r.sparkPod(t, "executor"))
@@ -52,6 +56,9 @@ func TestRenderedConfigsPassTheCheck(t *testing.T) {
 			cfg, err := config.Load(mountPod(t, r, pod, files).Path(daemontest.ConfigFile))
 			daemontest.Must(t, err)
 			daemontest.Must(t, daemon.Check(cfg))
+			if strings.Contains(pod.daemon().Image, "-table:") {
+				daemontest.Must(t, serve.Reader{}.Check(cfg.Catalog))
+			}
 			if cfg.Audit.Path != config.Stdout {
 				t.Errorf("the audit log goes to %s", cfg.Audit.Path)
 			}
@@ -68,6 +75,7 @@ func TestChartRefuses(t *testing.T) {
 		`hub: {tlsSecret: ""}`:                                "tlsSecret",
 		`hub: {config: {policy: null}}`:                       "policy",
 		`hub: {config: {policy: {rules: []}}}`:                "rules",
+		`hub: {config: {policy: {rules: null}}}`:              "rules",
 		`hub: {config: {providers: null}}`:                    "providers",
 		`hub: {config: {drain_timeout: 1m30s}}`:               "drain_timeout",
 		`hub: {config: {metrics: {address: ":1"}}}`:           "address",
@@ -180,27 +188,32 @@ func TestSparkTemplatesFitTheSettings(t *testing.T) {
 
 func TestSelectorsFindThePods(t *testing.T) {
 	r := render(t, certtest.Read(t, "testdata/every-value.yaml"))
-	hub, service := r.hubPod(t).Metadata.Labels, r.find(t, "Service", "keyberg-hub").Metadata.Labels
-	for kind, labels := range map[string]map[string]string{
-		"Service": hub, "PodDisruptionBudget": hub, "NetworkPolicy": hub,
-		"ServiceMonitor": service, "PodMonitor": r.sparkPod(t, "executor").Metadata.Labels,
-	} {
-		var spec map[string]any
-		object := r.find(t, kind, "keyberg-")
-		daemontest.Must(t, object.Spec.Decode(&spec))
-		var selector map[string]any
-		for _, field := range []string{"selector", "podSelector", "matchLabels"} {
-			if inner, ok := spec[field].(map[string]any); ok {
-				spec, selector = inner, inner
-			}
+	r.wantSelected(t, "PodMonitor", "sidecar", r.sparkPod(t, "executor").Metadata.Labels)
+	for _, role := range []string{"hub", "reader"} {
+		for _, kind := range []string{"Service", "PodDisruptionBudget", "NetworkPolicy"} {
+			r.wantSelected(t, kind, role, r.serverPod(t, role).Metadata.Labels)
 		}
-		if len(selector) == 0 {
-			t.Errorf("the %s has no selector", kind)
+		r.wantSelected(t, "ServiceMonitor", role, r.find(t, "Service", "keyberg-"+role).Metadata.Labels)
+	}
+}
+
+// wantSelected checks that the selector of a role's object finds what has these labels.
+func (r rendering) wantSelected(t *testing.T, kind, role string, labels map[string]string) {
+	t.Helper()
+	var spec, selector map[string]any
+	object := r.find(t, kind, "keyberg-"+role)
+	daemontest.Must(t, object.Spec.Decode(&spec))
+	for _, field := range []string{"selector", "podSelector", "matchLabels"} {
+		if inner, ok := spec[field].(map[string]any); ok {
+			spec, selector = inner, inner
 		}
-		for name, value := range selector {
-			if labels[name] != value {
-				t.Errorf("the %s selects %s=%v, which is not in %v", kind, name, value, labels)
-			}
+	}
+	if len(selector) == 0 {
+		t.Errorf("the %s's %s has no selector", role, kind)
+	}
+	for name, value := range selector {
+		if labels[name] != value {
+			t.Errorf("the %s's %s selects %s=%v, which is not in %v", role, kind, name, value, labels)
 		}
 	}
 }

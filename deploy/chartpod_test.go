@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -20,6 +21,7 @@ type chartPod struct {
 	Metadata struct{ Labels map[string]string }
 	Spec     struct {
 		Grace          int              `yaml:"terminationGracePeriodSeconds"`
+		ServiceAccount string           `yaml:"serviceAccountName"`
 		InitContainers []chartContainer `yaml:"initContainers"`
 		Containers     []chartContainer
 		Volumes        []struct {
@@ -57,8 +59,14 @@ type chartProbe struct {
 
 func (r rendering) hubPod(t *testing.T) chartPod {
 	t.Helper()
+	return r.serverPod(t, "hub")
+}
+
+// serverPod returns the template of the "hub" or the "reader".
+func (r rendering) serverPod(t *testing.T, role string) chartPod {
+	t.Helper()
 	var spec struct{ Template chartPod }
-	deployment := r.find(t, "Deployment", "keyberg-hub")
+	deployment := r.find(t, "Deployment", "keyberg-"+role)
 	daemontest.Must(t, deployment.Spec.Decode(&spec))
 	return spec.Template
 }
@@ -86,6 +94,16 @@ func (p chartPod) configMap() string {
 	return ""
 }
 
+// hubAudience returns that of the token which the pod has for the hub.
+func (p chartPod) hubAudience() string {
+	for _, volume := range p.Spec.Volumes {
+		if volume.Name == "keyberg-token" {
+			return volume.Projected.Sources[0].Token.Audience
+		}
+	}
+	return ""
+}
+
 const serviceAccountFolder = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 var configPath = regexp.MustCompile(`/(etc|run|var)/\S+`)
@@ -93,7 +111,7 @@ var configPath = regexp.MustCompile(`/(etc|run|var)/\S+`)
 // mountPod does the kubelet's part. It returns a daemon, not yet started, with
 // the config that pod mounts, moved to loopback and into the daemon's folder.
 // That config may name no path outside the pod's mounts. files gives the
-// contents by base name.
+// contents by path, or else by base name.
 func mountPod(t *testing.T, r rendering, pod chartPod, files map[string]string) *daemontest.Daemon {
 	t.Helper()
 	d, container := daemontest.New(t, ""), pod.daemon()
@@ -111,7 +129,7 @@ func mountPod(t *testing.T, r rendering, pod chartPod, files map[string]string) 
 			return d.Path(daemontest.Keyring)
 		}
 		daemontest.Must(t, os.MkdirAll(filepath.Dir(d.Path(name)), 0o700))
-		if content, ok := files[path.Base(name)]; ok {
+		if content := cmp.Or(files[name], files[path.Base(name)]); content != "" {
 			certtest.Write(t, d.Path(name), content)
 		}
 		return d.Path(name)

@@ -36,6 +36,7 @@ func TestOnAnAPIServer(t *testing.T) {
 	t.Run("upgrade_keeps_old_configs", c.testUpgrade)
 	t.Run("verify_job", c.testVerifyJob)
 	t.Run("tokens", c.testTokens)
+	t.Run("reader", c.testReader)
 }
 
 func (c cluster) tryKubectl(t *testing.T, stdin string, args ...string) (string, error) {
@@ -163,12 +164,7 @@ hub:
 
 	r = render(t, workingValues, values, fmt.Sprintf("sidecar: {config: {providers: {hub: {address: %q}}}}", hub.Addresses[0]))
 	pod := r.sparkPod(t, "executor")
-	var audience string
-	for _, volume := range pod.Spec.Volumes {
-		if volume.Name == "keyberg-token" {
-			audience = volume.Projected.Sources[0].Token.Audience
-		}
-	}
+	audience := pod.hubAudience()
 	sidecar := func(namespace string) *client.Client {
 		d := mountPod(t, r, pod, tlsFiles(t, ca, c.Token(namespace, "spark", audience)))
 		d.Start()

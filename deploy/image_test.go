@@ -29,25 +29,24 @@ const (
 )
 
 func TestImage(t *testing.T) {
-	plain, java := buildImage(t), buildImage(t, "--target", "keyberg-java")
+	plain, java, table := buildImage(t), buildImage(t, "--target", "keyberg-java"), buildImage(t, "--target", "keyberg-table")
 
 	// This comes first, since runc adds mount points.
 	t.Run("holds nothing else", func(t *testing.T) {
 		wantImageFiles(t, plain, imageCABundle, "keyberg")
 		wantImageFiles(t, java, imageCABundle, "keyberg", imageClientJar)
+		wantImageFiles(t, table, imageCABundle, "keyberg-table")
 		if !x509.NewCertPool().AppendCertsFromPEM([]byte(certtest.Read(t, filepath.Join(plain.root, imageCABundle)))) {
 			t.Error("the bundle holds no certificate")
 		}
 	})
 	t.Run("keyberg-table takes the Job's arguments", func(t *testing.T) {
-		image := buildImage(t, "--target", "keyberg-table")
-		wantImageFiles(t, image, imageCABundle, "keyberg-table")
 		args := readVerifyJob(t).Template.Spec.Containers[0].Args
 		for i, arg := range args {
 			args[i] = strings.ReplaceAll(arg, "$(JOB_COMPLETION_INDEX)", "0")
 		}
 		// With --help the flags are parsed, and no host is called.
-		if help := (runcContainer{image: image}).run(t, "", append(args, "--help")...); !strings.Contains(help, "--shard") {
+		if help := (runcContainer{image: table}).run(t, "", append(args, "--help")...); !strings.Contains(help, "--shard") {
 			t.Errorf("got %s", help)
 		}
 	})
@@ -67,6 +66,8 @@ func TestImage(t *testing.T) {
 			t.Error("Spark's user reads another jar than the one that was built")
 		}
 	})
+
+	t.Run("the reader serves a restricted user", func(t *testing.T) { testImageReader(t, plain, table) })
 
 	hub := startImageHub(t, plain)
 	t.Run("another uid uses the sidecar", func(t *testing.T) {

@@ -118,7 +118,7 @@ func (r rendering) find(t *testing.T, kind, prefix string) manifest {
 	return manifest{}
 }
 
-// configs returns the ConfigMaps with the config of the "hub" or the "sidecar".
+// configs returns the ConfigMaps with the config of the "hub", the "reader" or the "sidecar".
 func (r rendering) configs(role string) []manifest {
 	var found []manifest
 	for _, m := range r.objects {

@@ -51,7 +51,54 @@ hub:
     cpuPercent: 70
   networkPolicy:
     enabled: true
-    # Peers that may call the hub, besides the pods of sidecar.namespaces.
+    # Peers that may call the hub, besides the reader and the pods of sidecar.namespaces.
+    from: []
+    # Peers that may read the metrics. With none, all may.
+    metricsFrom: []
+  serviceMonitor:
+    enabled: false
+    labels: {}
+
+# "keyberg-table serve", from the image REPOSITORY-table:TAG.
+reader:
+  # This is a grant: the hub then lets the reader act for any user, and gives it keys that restricted users do not get.
+  enabled: false
+  # Required: a kubernetes.io/tls Secret for the name RELEASE-reader.NAMESPACE.svc.
+  tlsSecret: ""
+  # It needs a catalog. The chart adds the provider "hub", and takes from hub.config whichever of jwt, groups, keys and
+  # the settings under policy are not given here.
+  config:
+    audit: {path: "-"}
+    log: {format: json}
+    # Whole seconds or minutes. A scan that runs longer fails when its pod stops.
+    drain_timeout: 2m
+  replicas: 2
+  # A start, not a measurement: memory follows the files' shape and config.scans.max_running.
+  resources:
+    requests: {cpu: "1", memory: 1Gi}
+    limits: {memory: 4Gi}
+  # None of the hub's come along. Repeat those that the settings taken from it need.
+  env: []
+  volumes: []
+  volumeMounts: []
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  disruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # From reader.replicas up to maxReplicas.
+  autoscaling:
+    enabled: false
+    maxReplicas: 12
+    cpuPercent: 70
+  networkPolicy:
+    enabled: true
+    # Peers that may call the reader, besides the pods of sidecar.namespaces.
     from: []
     # Peers that may read the metrics. With none, all may.
     metricsFrom: []
@@ -62,7 +109,7 @@ hub:
 sidecar:
   # Each of these gets the sidecar's config and the pod templates. They must exist.
   namespaces: []
-  # Required with a hub: the CA of its certificate, in PEM.
+  # Required with a hub: the CA of its certificate, in PEM. The reader trusts it too.
   hubCA: ""
   # The image with the Java client in it. By default REPOSITORY-java:TAG.
   image: ""

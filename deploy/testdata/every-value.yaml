@@ -6,6 +6,7 @@ hub:
   config:
     providers:
       local: {type: keyring, path: /etc/keyberg/keyring/keyring.json}
+    keys: [{match: "1e3", provider: local, key: a, tables: ["1.10"]}, {match: "*", provider: local}]
     listen: [{address: "unix:///run/keyberg/other.sock", mode: "0660"}]
     policy:
       rules:
@@ -33,8 +34,40 @@ hub:
     from: [{podSelector: {}}]
     metricsFrom: [{namespaceSelector: {matchLabels: {a: "1"}}}]
   serviceMonitor: {enabled: true, labels: {release: "1"}}
+reader:
+  enabled: true
+  tlsSecret: "008"
+  config:
+    catalog: {url: "https://catalog.example.org", warehouse: "010", login: exchange, token_file: /etc/keyberg/catalog/token}
+    providers:
+      hub: {rebalance: 1m}
+    listen: [{address: "unix:///run/keyberg/other.sock", mode: "0660"}]
+    scans: {endpoints: 8}
+    metrics: {pprof: true}
+    drain_timeout: 90s
+  replicas: 4
+  resources: {limits: {memory: 8Gi}}
+  env: [{name: A, value: "true"}]
+  volumes: [{name: catalog, secret: {secretName: catalog}}]
+  volumeMounts: [{name: catalog, mountPath: /etc/keyberg/catalog}]
+  serviceAccountAnnotations: {a: "1"}
+  podAnnotations: {a: "off"}
+  podLabels: {a: "true", app.kubernetes.io/component: hub}
+  nodeSelector: {a: "1"}
+  tolerations: [{key: a, operator: Exists}]
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]
+  priorityClassName: system-cluster-critical
+  disruptionBudget: {maxUnavailable: 50%}
+  autoscaling: {enabled: true, maxReplicas: 6, cpuPercent: 50}
+  networkPolicy:
+    from: [{podSelector: {}}]
+    metricsFrom: [{namespaceSelector: {matchLabels: {a: "1"}}}]
+  serviceMonitor: {enabled: true, labels: {release: "1"}}
 sidecar:
-  namespaces: [sales, "2026"]
+  namespaces: [sales, "2026", keyberg]
   image: registry.example/other:1
   config:
     providers:

@@ -11,7 +11,14 @@
 {{- end }}
 {{- /* For "kubectl exec POD -- /keyberg status", over the socket. */}}
 {{- $admin := dict "users" (list "uid:65532") "actions" (list "admin") }}
-{{- $_ = set $config.policy "rules" (append $config.policy.rules $admin) }}
+{{- $_ = set $config.policy "rules" (append ($config.policy.rules | default list) $admin) }}
+{{- if .Values.reader.enabled }}
+  {{- $reader := printf "jwt:k8s:system:serviceaccount:%s:%s-reader" .Release.Namespace .Release.Name }}
+  {{- $_ = set $config.policy "trusted_engines" (append ($config.policy.trusted_engines | default list) $reader) }}
+  {{- /* It comes last, so that a rule of the user's can narrow it. */}}
+  {{- $anyUser := dict "original_user" (regexQuoteMeta $reader) "new_user" ".*" }}
+  {{- $_ = set $config.policy "impersonation" (append ($config.policy.impersonation | default list) $anyUser) }}
+{{- end }}
 {{- mergeOverwrite $config (dict "metrics" (dict "address" ":9464")) | toYaml }}
 {{- end }}
 
@@ -21,12 +28,18 @@
 {{- $socket := dict "address" "unix:///run/keyberg/keyberg.sock" "mode" "0666" }}
 {{- $_ := set $config "listen" (prepend ($config.listen | default list) $socket) }}
 {{- if .Values.hub.enabled }}
-  {{- $hub := dict "type" "upstream" "address" (printf "%s-hub.%s.svc:7443" .Release.Name .Release.Namespace) }}
-  {{- $_ = set $hub "tls" (dict "ca_file" "/etc/keyberg/hub/ca.crt") }}
-  {{- $_ = set $hub "token_file" "/etc/keyberg/token/token" }}
-  {{- $config = mergeOverwrite (dict "providers" (dict "hub" $hub)) $config }}
+  {{- $config = mergeOverwrite (include "keyberg.hubProvider" . | fromYaml) $config }}
 {{- else if not $config.providers }}
   {{- fail "with hub.enabled false, the sidecars need sidecar.config.providers" }}
 {{- end }}
 {{- mergeOverwrite $config (dict "metrics" (dict "address" ":9464")) | toYaml }}
+{{- end }}
+
+{{- define "keyberg.hubProvider" -}}
+providers:
+  hub:
+    type: upstream
+    address: "{{ .Release.Name }}-hub.{{ .Release.Namespace }}.svc:7443"
+    tls: {ca_file: /etc/keyberg/hub/ca.crt}
+    token_file: /etc/keyberg/token/token
 {{- end }}

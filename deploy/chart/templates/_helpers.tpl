@@ -1,4 +1,4 @@
-{{/* What the hub and the sidecars have in common. */}}
+{{/* What the hub, the reader and the sidecars have in common. */}}
 
 {{- define "keyberg.labels" -}}
 app.kubernetes.io/name: keyberg
@@ -44,7 +44,7 @@ securityContext:
   readOnlyRootFilesystem: true
 {{- end }}
 
-{{/* The daemon's container, from .Values.hub or .Values.sidecar. It ends inside volumeMounts. */}}
+{{/* The daemon's container, from .Values.hub, .Values.reader or .Values.sidecar. It ends inside volumeMounts. */}}
 {{- define "keyberg.daemon" -}}
 args: [serve, --config, /etc/keyberg/config/keyberg.yaml]
 {{ include "keyberg.securityContext" . }}
@@ -81,14 +81,30 @@ volumeMounts:
 imagePullSecrets: {{ toJson $secrets }}
 {{- end }}
 
-{{- define "keyberg.hubLabels" -}}
-{{ include "keyberg.labels" . }}
-app.kubernetes.io/component: hub
+{{/* These two take the root, and "hub" or "reader" as the role. */}}
+{{- define "keyberg.serverLabels" -}}
+{{ include "keyberg.labels" .root }}
+app.kubernetes.io/component: {{ .role }}
 {{- end }}
 
-{{- define "keyberg.hubMetadata" -}}
-name: "{{ .Release.Name }}-hub"
-namespace: {{ .Release.Namespace | quote }}
+{{- define "keyberg.serverMetadata" -}}
+name: "{{ .root.Release.Name }}-{{ .role }}"
+namespace: {{ .root.Release.Namespace | quote }}
 labels:
-  {{- include "keyberg.hubLabels" . | nindent 2 }}
+  {{- include "keyberg.serverLabels" . | nindent 2 }}
+{{- end }}
+
+{{/* What a pod needs in order to call the hub. */}}
+{{- define "keyberg.hubClientMounts" -}}
+- {name: keyberg-hub-ca, mountPath: /etc/keyberg/hub, readOnly: true}
+- {name: keyberg-token, mountPath: /etc/keyberg/token, readOnly: true}
+{{- end }}
+
+{{- define "keyberg.hubClientVolumes" -}}
+- name: keyberg-hub-ca
+  configMap: {name: "{{ .Release.Name }}-hub-ca"}
+- name: keyberg-token
+  projected:
+    sources:
+      - serviceAccountToken: {audience: {{ toJson .Values.hub.audience }}, path: token, expirationSeconds: 600}
 {{- end }}

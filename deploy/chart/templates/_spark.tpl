@@ -21,8 +21,7 @@ spec:
         - {name: keyberg-metrics, containerPort: 9464}
       {{- include "keyberg.daemon" $values.sidecar | nindent 6 }}
         {{- if $values.hub.enabled }}
-        - {name: keyberg-hub-ca, mountPath: /etc/keyberg/hub, readOnly: true}
-        - {name: keyberg-token, mountPath: /etc/keyberg/token, readOnly: true}
+        {{- include "keyberg.hubClientMounts" . | nindent 8 }}
         {{- end }}
   containers:
     - name: spark-kubernetes-{{ .sparkRole }}
@@ -40,12 +39,7 @@ spec:
     - name: keyberg-config
       configMap: {name: {{ include "keyberg.configName" . | quote }}}
     {{- if $values.hub.enabled }}
-    - name: keyberg-hub-ca
-      configMap: {name: "{{ .root.Release.Name }}-hub-ca"}
-    - name: keyberg-token
-      projected:
-        sources:
-          - serviceAccountToken: {audience: {{ toJson $values.hub.audience }}, path: token, expirationSeconds: 600}
+    {{- include "keyberg.hubClientVolumes" .root | nindent 4 }}
     {{- end }}
     {{- range $values.sidecar.volumes }}
     - {{ toJson . }}

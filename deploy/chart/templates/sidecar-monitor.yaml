@@ -1,20 +1,3 @@
-{{- if and .Values.hub.enabled .Values.hub.serviceMonitor.enabled }}
----
-apiVersion: monitoring.coreos.com/v1
-kind: ServiceMonitor
-metadata:
-  name: "{{ .Release.Name }}-hub"
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{ merge (include "keyberg.labels" . | fromYaml) (.Values.hub.serviceMonitor.labels | default dict) | toJson }}
-spec:
-  selector:
-    matchLabels:
-      {{- include "keyberg.hubLabels" . | nindent 6 }}
-  endpoints:
-    - port: metrics
-      relabelings:
-        - {action: replace, targetLabel: job, replacement: keyberg-hub}
-{{- end }}
 {{- if and .Values.sidecar.namespaces .Values.sidecar.podMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

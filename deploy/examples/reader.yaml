@@ -1,0 +1,48 @@
+# A hub that goes by Ranger, and a reader that serves the tables of a Hive metastore with Ranger's filters and masks.
+# The hub lets the reader act for any user: see "The reader" in docs/kubernetes.md.
+hub:
+  tlsSecret: keyberg-hub-tls
+  serviceAccountAnnotations:
+    eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/keyberg-hub
+  config:
+    providers:
+      aws: {type: awskms, region: eu-west-1}
+    # The reader takes these three sections, and jwt. aws.yaml has the issuer for EKS.
+    keys:
+      - {match: alias/sales, provider: aws, tables: ["sales.*"]}
+    groups: {file: /etc/keyberg/access/groups.txt}
+    policy:
+      ranger:
+        url: https://ranger.example.org:6182
+        service: cm_hive
+        user: keyberg
+        password_file: /etc/keyberg/access/password
+      user_mapping:
+        - {pattern: "jwt:k8s:system:serviceaccount:sales:spark", user: sales-etl}
+        - {pattern: "jwt:k8s:system:serviceaccount:notebooks:(.+)", user: "notebook-$1"}
+  volumes:
+    - &access
+      name: access
+      projected:
+        sources:
+          # kubectl -n keyberg create secret generic ranger --from-file=password=FILE
+          - secret: {name: ranger}
+          # kubectl -n keyberg create configmap groups --from-file=groups.txt=FILE
+          - configMap: {name: groups}
+  volumeMounts:
+    - &accessMount {name: access, mountPath: /etc/keyberg/access, readOnly: true}
+reader:
+  enabled: true
+  tlsSecret: keyberg-reader-tls
+  # A role that reads the tables' bucket, and has no right in the KMS.
+  serviceAccountAnnotations:
+    eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/keyberg-reader
+  config:
+    catalog: {url: "thrift://metastore.lake.svc:9083"}
+  volumes: [*access]
+  volumeMounts: [*accessMount]
+  networkPolicy:
+    from:
+      - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: notebooks}}
+sidecar:
+  namespaces: [sales]

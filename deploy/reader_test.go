@@ -1,0 +1,150 @@
+package deploy_test
+
+import (
+	"maps"
+	"reflect"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/keyberg/keyberg/internal/certtest"
+	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+)
+
+// readerValues add a reader to workingValues.
+const readerValues = `
+hub: {config: {keys: [{match: a, provider: local, tables: [sales.customers]}]}}
+reader:
+  enabled: true
+  tlsSecret: keyberg-reader-tls
+  config: {catalog: {url: "thrift://metastore:9083"}}
+`
+
+func TestChartRefusesAReader(t *testing.T) {
+	for values, want := range map[string]string{
+		`reader: {tlsSecret: ""}`:                                 "reader.tlsSecret is missing",
+		`reader: {config: {catalog: null}}`:                       "reader.config.catalog is missing",
+		`reader: {config: {drain_timeout: null}}`:                 "drain_timeout",
+		`reader: {replica: 2}`:                                    "replica",
+		`reader: {audience: other}`:                               "audience",
+		`reader: {autoscaling: {enabled: true, maxReplicas: 1}}`:  "at least reader.replicas",
+		`hub: {config: {keys: [{match: a, provider: local}]}}`:    "no key has tables",
+		`hub: {config: {keys: null}}`:                             "no key has tables",
+		`hub: {config: {jwt: null}}`:                              "keep hub.config.jwt.k8s",
+		`{hub: {enabled: false}, sidecar: {namespaces: []}}`:      "set hub.enabled",
+		`sidecar: {namespaces: []}`:                               "no pod could reach the reader",
+		`hub: {config: {groups: {file: /etc/keyberg/keyring/g}}}`: "hub.config.groups, which names /etc/keyberg/keyring/g; mount",
+		`hub: {config: {policy: {ranger: {url: "${RANGER}"}}}}`:   "hub.config.policy.ranger, which names ${RANGER}; set",
+
+		`{hub: {config: {groups: {ldap: {core_site: /ab/c}}}}, reader: {volumeMounts: [{mountPath: /a}]}}`: "/ab/c; mount",
+		`{sidecar: {namespaces: [], hubCA: ""}, reader: {networkPolicy: {enabled: false}}}`:                "sidecar.hubCA",
+	} {
+		if _, err := helm(t, []string{workingValues, readerValues, values}, "template", "keyberg", "chart"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestTheReaderGoesByWhatTheHubDoes(t *testing.T) {
+	const shared = `
+hub:
+  audience: other
+  config:
+    keys:
+      - {match: a-logs, provider: local, wrap: direct}
+      - {match: "a*", provider: local, key: b, tables: ["sales.*"]}
+    groups: {file: /access/groups.txt}
+    policy:
+      ranger: {url: "${RANGER}", service: "$${hive}"}
+      user_mapping: [{pattern: "jwt:k8s:(.+)"}]
+      impersonation: [{original_user: trino, new_user: ".*"}]
+      trusted_engines: ["uid:1"]
+reader:
+  env: [{name: RANGER, value: "https://ranger.example.org"}]
+  volumeMounts: [{name: access, mountPath: /access/}]
+`
+	const taken = `
+jwt: {k8s: {audience: other}}
+keys: [{match: a-logs, provider: hub}, {match: "a*", provider: hub, tables: ["sales.*"]}]
+groups: {file: /access/groups.txt}
+policy:
+  rules: [{users: ["jwt:k8s:system:serviceaccount:sales:spark"], keys: [a], actions: [wrap, unwrap, generate]}]
+  ranger: {url: "${RANGER}", service: "$${hive}"}
+  user_mapping: [{pattern: "jwt:k8s:(.+)"}]
+  impersonation: [{original_user: trino, new_user: ".*"}]
+`
+	const own = `
+jwt: {okta: {audience: tables}}
+keys: [{match: a, provider: hub, tables: [sales.orders]}]
+groups: {ldap: {core_site: /core-site.xml}}
+policy:
+  rules: [{users: [ann], keys: [a], actions: [scan]}]
+  ranger: {file: /hive.json}
+  user_mapping: [{pattern: "jwt:okta:(.+)"}]
+  impersonation: []
+`
+	type sections struct {
+		JWT                  map[string]struct{ Audience string }
+		Keys, Groups, Policy any
+	}
+	for name, test := range map[string]struct{ given, want string }{
+		"by default":                 {"", taken},
+		"a null does not drop it":    {"groups: null\npolicy: {ranger: null}", taken},
+		"its own replace them whole": {own, own},
+	} {
+		values := "reader:\n  config:\n    scans: {}\n    " + strings.ReplaceAll(test.given, "\n", "\n    ")
+		text := render(t, workingValues, readerValues, shared, values).configs("reader")[0].Data["keyberg.yaml"]
+		var got, want sections
+		daemontest.Must(t, yaml.Unmarshal([]byte(text), &got))
+		daemontest.Must(t, yaml.Unmarshal([]byte(test.want), &want))
+		if !reflect.DeepEqual(got, want) || strings.Contains(text, "keyring") {
+			t.Errorf("%s: the reader's config is:\n%s", name, text)
+		}
+	}
+}
+
+func TestTheHubGrantsToTheReaderAlone(t *testing.T) {
+	const reader = "jwt:k8s:system:serviceaccount:keyberg:keyberg-reader"
+	const narrowed = `hub: {config: {policy: {trusted_engines: ["uid:1"], impersonation: [{new_user: root, allow: false}]}}}`
+	for values, enabled := range map[string]bool{"": true, "reader: {enabled: false}": false} {
+		r := render(t, workingValues, readerValues, narrowed, values)
+		cfg, err := config.Load(mountPod(t, r, r.hubPod(t), nil).Path(daemontest.ConfigFile))
+		daemontest.Must(t, err)
+		p := policy.Policy{Impersonation: cfg.Policy.Impersonation, TrustedEngines: cfg.Policy.TrustedEngines}
+		for caller, want := range map[string]bool{reader: enabled, reader + "2": false, strings.Replace(reader, ":keyberg:", ":sales:", 1): false} {
+			if p.Trusts(caller) != want || p.MayImpersonate(policy.Party{Caller: caller}, "ann") != want {
+				t.Errorf("%q: the grants to %s are not both %t in:\n%s", values, caller, want, cfg.File.Text.Reveal())
+			}
+		}
+		if !p.Trusts("uid:1") || p.MayImpersonate(policy.Party{Caller: reader}, "root") {
+			t.Errorf("%q: the values' own settings do not hold in:\n%s", values, cfg.File.Text.Reveal())
+		}
+		if !enabled && strings.Contains(r.text, "reader") {
+			t.Errorf("something is left of a reader that is off:\n%s", r.text)
+		}
+	}
+}
+
+func TestTheReaderCanReachTheHub(t *testing.T) {
+	r := render(t, certtest.Read(t, "examples/reader.yaml"), "sidecar: {namespaces: []}")
+	var spec struct {
+		Ingress []struct {
+			From []struct {
+				Pods struct {
+					Labels map[string]string `yaml:"matchLabels"`
+				} `yaml:"podSelector"`
+			}
+		}
+	}
+	object := r.find(t, "NetworkPolicy", "keyberg-hub")
+	daemontest.Must(t, object.Spec.Decode(&spec))
+	if from := spec.Ingress[0].From; len(from) != 1 || !maps.Equal(from[0].Pods.Labels, r.serverPod(t, "reader").Metadata.Labels) {
+		t.Errorf("the hub lets in %+v", from)
+	}
+	if ca := r.find(t, "ConfigMap", "keyberg-hub-ca"); ca.Metadata.Namespace != "keyberg" {
+		t.Errorf("the hub's CA is in %s, and not beside the reader", ca.Metadata.Namespace)
+	}
+}
