@@ -1,0 +1,174 @@
+package expr
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+)
+
+const fieldIDKey = "PARQUET:field_id"
+
+// A column is a field at the top level or within structs.
+type column struct {
+	// path has the ids of the structs around it, and then its own.
+	path []int
+	typ  dataType
+}
+
+func (c *column) id() int { return c.path[len(c.path)-1] }
+
+func (c *column) eval(in *rows) vector { return in.columns[c] }
+
+func (c *column) span(known spans) span { return known[c] }
+
+func (c *column) load(batch arrow.RecordBatch) (vector, error) {
+	var values arrow.Array
+	var nulls []bool
+	for depth, id := range c.path {
+		if depth == 0 {
+			values = find(id, batch.Schema(), batch.Column)
+		} else if parent, ok := values.(*array.Struct); ok {
+			values = find(id, parent.DataType().(*arrow.StructType), parent.Field)
+		} else {
+			values = nil
+		}
+		if values == nil {
+			return vector{}, fmt.Errorf("the filter needs field %d, and the batch lacks it", id)
+		}
+		if extension, ok := values.(array.ExtensionArray); ok {
+			values = extension.Storage()
+		}
+		nulls = addNulls(nulls, values)
+	}
+	if c.typ.is(kindUnknown) && values.DataType().ID() == arrow.NULL {
+		return null{}.eval(&rows{count: values.Len()}), nil
+	}
+	if !c.typ.storedAs(values.DataType()) {
+		return vector{}, fmt.Errorf("the filter needs field %d as %s, and the batch has it as %s", c.id(), c.typ, values.DataType())
+	}
+	loaded := vector{}
+	if c.typ.domain() != noDomain {
+		loaded = vectorOf(values)
+	}
+	loaded.null = nulls
+	return loaded, nil
+}
+
+type fieldList interface {
+	NumFields() int
+	Field(i int) arrow.Field
+}
+
+func find(id int, fields fieldList, values func(int) arrow.Array) arrow.Array {
+	want := strconv.Itoa(id)
+	for i := range fields.NumFields() {
+		if have, _ := fields.Field(i).Metadata.GetValue(fieldIDKey); have == want {
+			return values(i)
+		}
+	}
+	return nil
+}
+
+func addNulls(nulls []bool, values arrow.Array) []bool {
+	bitmap, offset := values.NullBitmapBytes(), values.Data().Offset()
+	if len(bitmap) == 0 || values.Data().NullN() == 0 {
+		return nulls
+	}
+	if nulls == nil {
+		nulls = make([]bool, values.Len())
+	}
+	for i := range nulls {
+		bit := uint(offset + i)
+		nulls[i] = nulls[i] || bitmap[bit/8]>>(bit%8)&1 == 0
+	}
+	return nulls
+}
+
+func (t dataType) storedAs(stored arrow.DataType) bool {
+	if t.domain() == noDomain {
+		return stored.ID() != arrow.NULL
+	}
+	switch stored := stored.(type) {
+	case *arrow.BooleanType:
+		return t.is(kindBoolean)
+	case *arrow.Int32Type:
+		return t.is(kindInt)
+	case *arrow.Int64Type:
+		return t.is(kindLong)
+	case *arrow.Float32Type:
+		return t.is(kindFloat)
+	case *arrow.Float64Type:
+		return t.is(kindDouble)
+	case *arrow.Decimal128Type:
+		return t.is(kindDecimal) && int(stored.Scale) == t.scale && int(stored.Precision) <= t.size
+	case *arrow.Date32Type:
+		return t.is(kindDate)
+	case *arrow.Time64Type:
+		return t.is(kindTime) && stored.Unit == arrow.Microsecond
+	case *arrow.TimestampType:
+		return t.tick() == int64(stored.Unit.Multiplier())
+	case *arrow.StringType:
+		return t.is(kindString)
+	case *arrow.BinaryType:
+		return t.is(kindBinary)
+	case *arrow.FixedSizeBinaryType:
+		return t.is(kindFixed) && stored.ByteWidth == t.size || t.is(kindUUID) && stored.ByteWidth == 16
+	}
+	return false
+}
+
+// vectorOf takes what storedAs allows.
+func vectorOf(values arrow.Array) (v vector) {
+	count := values.Len()
+	if count == 0 {
+		return v
+	}
+	switch a := values.(type) {
+	case *array.Boolean:
+		v.ints = make([]int64, count)
+		for i := range v.ints {
+			v.ints[i] = fromBool(a.Value(i))
+		}
+	case *array.Int32, *array.Date32:
+		v.ints = widen[int64](arrow.GetValues[int32](a.Data(), 1))
+	case *array.Int64, *array.Time64, *array.Timestamp:
+		v.ints = arrow.GetValues[int64](a.Data(), 1)
+	case *array.Float32:
+		v.floats = widen[float64](a.Float32Values())
+	case *array.Float64:
+		v.floats = a.Float64Values()
+	case *array.Decimal128:
+		v = wides(a.Values(), func(n decimal128.Num) decimal128.Num { return n })
+	case *array.String:
+		v.texts = make([]string, count)
+		for i := range v.texts {
+			v.texts[i] = a.Value(i)
+		}
+	case *array.Binary:
+		v.texts = make([]string, count)
+		for i := range v.texts {
+			v.texts[i] = a.ValueString(i)
+		}
+	case *array.FixedSizeBinary:
+		size := len(a.Value(0))
+		var all strings.Builder
+		all.Grow(count * size)
+		for i := range count {
+			all.Write(a.Value(i))
+		}
+		v = split(all.String(), count, size)
+	}
+	return v
+}
+
+func widen[W int64 | float64, N int32 | float32](narrow []N) []W {
+	wide := make([]W, len(narrow))
+	for i, n := range narrow {
+		wide[i] = W(n)
+	}
+	return wide
+}

@@ -1,0 +1,97 @@
+// Package expr evaluates the JSON predicates of Iceberg's expressions spec over Arrow batches.
+//
+// Start with [Bind], which finds all that can be wrong with a predicate. [Filter.Keep] then judges rows,
+// and [Filter.MayMatch] whole files. iceberg-go's evaluator is of no use here: it has no references by id,
+// and sorts NULL first where the spec's logic is two-valued.
+package expr
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+)
+
+// MaxDepth is how many JSON objects may lie within one another, references and literals included.
+const MaxDepth = 200
+
+// A Filter is a predicate bound to a schema. It is safe for concurrent use, and nil keeps every row.
+type Filter struct {
+	root    predicate
+	columns []*column
+}
+
+// Bind parses a predicate and checks it against schema. Empty text, null and true give a nil Filter.
+//
+// With names false, columns must be given by id, as in a catalog's filter. With names true they may also be
+// named, with dots for the members of structs, and the older form with a term is allowed.
+// An error may quote names and literals from text.
+func Bind(text []byte, schema *iceberg.Schema, names bool) (*Filter, error) {
+	if len(text) > maxText {
+		return nil, fmt.Errorf("the filter has %d bytes, and may have %d", len(text), maxText)
+	}
+	if len(bytes.Trim(text, " \t\r\n")) == 0 {
+		return nil, nil
+	}
+	tree, err := parse(text)
+	if tree == nil || err != nil {
+		return nil, err
+	}
+	b := newBinder(schema, names)
+	root, err := b.predicate(tree)
+	if root == always(true) || err != nil {
+		return nil, err
+	}
+	return &Filter{root, b.used}, nil
+}
+
+// Columns returns the ids of the top-level columns that Keep needs, in ascending order.
+func (f *Filter) Columns() []int {
+	if f == nil {
+		return nil
+	}
+	var ids []int
+	for _, c := range f.columns {
+		ids = append(ids, c.path[0])
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// Keep says which rows pass. It finds columns by the field ids in the batch's schema,
+// and fails only if one is missing or of another type: never because of a value.
+func (f *Filter) Keep(batch arrow.RecordBatch) ([]bool, error) {
+	in := &rows{count: int(batch.NumRows())}
+	if f == nil {
+		return always(true).test(in), nil
+	}
+	in.columns = make(map[*column]vector, len(f.columns))
+	for _, c := range f.columns {
+		values, err := c.load(batch)
+		if err != nil {
+			return nil, err
+		}
+		in.columns[c] = values
+	}
+	return f.root.test(in), nil
+}
+
+// MayMatch is false only if no row of the file can pass, going by its manifest entry. The spec is the file's own.
+// It uses nothing about a field for which opaque is true, nor about the fields within it. spec and opaque may be nil.
+func (f *Filter) MayMatch(file iceberg.DataFile, spec *iceberg.PartitionSpec, opaque func(id int) bool) bool {
+	if f == nil {
+		return true
+	}
+	entry, known := entryOf(file, spec), make(spans, len(f.columns))
+	for _, c := range f.columns {
+		if opaque != nil && slices.ContainsFunc(c.path, opaque) {
+			known[c] = anything()
+		} else {
+			known[c] = entry.span(c)
+		}
+	}
+	pass, _ := f.root.may(known)
+	return pass
+}
