@@ -14,10 +14,16 @@ import keyberg
 
 REPO = Path(__file__).resolve().parents[3]
 KEYBERG = Path(os.environ.get("KEYBERG_BIN") or REPO / "bin/keyberg").resolve()
+KEYBERG_TABLE = KEYBERG.with_name("keyberg-table")
 
 KEYRING = "providers: {local: {type: keyring, path: keyring.json}}\n"
 ON_SOCKET = 'listen: [{address: "unix://${SOCKET}"}]\n' + KEYRING
 ON_LOOPBACK = 'listen: [{address: "127.0.0.1:${PORT}", insecure: true}]\n' + KEYRING
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 class Daemon:
@@ -26,13 +32,12 @@ class Daemon:
     Its YAML may use ${SOCKET}, which is `socket`, and ${PORT}, which is `port`.
     """
 
-    def __init__(self, folder, config, keys):
+    def __init__(self, folder, config, keys, program):
         self.folder = folder
         self.socket = folder / "keyberg.sock"
         self.address = f"unix://{self.socket}"
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.port = listener.getsockname()[1]
-        self._config = config
+        self.port = free_port()
+        self._config, self._program = config, program
         self._process = None
         (folder / "keyberg.yaml").write_text(config)
         for key in keys:
@@ -51,7 +56,7 @@ class Daemon:
         log = self.folder / "daemon.log"
         with log.open("a") as out:
             self._process = subprocess.Popen(
-                [KEYBERG, "serve", "--config", self.folder / "keyberg.yaml"],
+                [self._program, "serve", "--config", self.folder / "keyberg.yaml"],
                 env=os.environ | {"SOCKET": str(self.socket), "PORT": str(self.port)},
                 stdout=out,
                 stderr=out,
@@ -83,6 +88,7 @@ class Daemon:
 def _no_default_daemon(monkeypatch, tmp_path):
     """Keep every test away from a daemon that the developer may be running."""
     monkeypatch.delenv("KEYBERG_ADDR", raising=False)
+    monkeypatch.delenv("KEYBERG_TABLE_ADDR", raising=False)
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
 
 
@@ -95,8 +101,8 @@ def new_daemon():
     # Not under tmp_path, which can be too long for a socket.
     with tempfile.TemporaryDirectory(prefix="kb") as root:
 
-        def new(config=ON_SOCKET, *, keys=("default",), start=True):
-            daemon = Daemon(Path(tempfile.mkdtemp(dir=root)), config, keys)
+        def new(config=ON_SOCKET, *, keys=("default",), start=True, program=KEYBERG):
+            daemon = Daemon(Path(tempfile.mkdtemp(dir=root)), config, keys, program)
             daemons.append(daemon)
             if start:
                 daemon.start()

@@ -1,5 +1,5 @@
-import base64
 import json
+import os
 import pickle
 import shutil
 import socket
@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import KEYRING, ON_LOOPBACK, ON_SOCKET
+from pki import certify, make_authorities, token
 
 import keyberg
 
@@ -79,6 +80,32 @@ def test_tags_choose_the_resource_group(new_daemon):
         keyberg.Client(daemon.address, tags=["a,b"])
     with pytest.raises(TypeError, match="list"):
         keyberg.Client(daemon.address, tags="etl")
+
+
+TRUSTING = """
+policy:
+  trusted_engines: ["uid:UID"]
+  impersonation: [{original_user: "uid:UID", new_user: bo}]
+  rules:
+    - {users: ["uid:UID"], keys: [default], actions: [generate]}
+    - {users: [bo], keys: [default], actions: [scan]}
+"""
+
+
+def test_a_trusted_engine_must_declare_its_capability(new_daemon):
+    daemon = new_daemon(ON_SOCKET + TRUSTING.replace("UID", str(os.getuid())))
+    with keyberg.Client(daemon.address) as client:
+        key = client.generate_key("default")
+
+    def unwrap(**options):
+        with keyberg.Client(daemon.address, user="bo", **options) as client:
+            return pickle.loads(pickle.dumps(client)).unwrap_key("default", key.wrapped).plaintext
+
+    assert unwrap(capabilities=["read-restrictions"]) == key.plaintext
+    with pytest.raises(keyberg.DeniedError):
+        unwrap()
+    with pytest.raises(keyberg.InvalidRequestError, match="flying"):
+        unwrap(capabilities=["read-restrictions", "flying"])
 
 
 def test_a_late_start_and_a_restart(new_daemon):
@@ -154,43 +181,12 @@ policy:
 """
 
 
-def openssl(*args, stdin=b""):
-    return subprocess.run(["openssl", *args], input=stdin, capture_output=True, check=True).stdout
-
-
-def certify(name, *options):
-    openssl(
-        *("req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"),
-        *("-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt", *options),
-    )
-
-
-def base64url(data):
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
-def token(subject):
-    claims = {"iss": "https://issuer.test", "aud": "keyberg", "sub": subject}
-    parts = [{"alg": "RS256", "kid": "k"}, claims | {"exp": int(time.time()) + 600}]
-    signed = ".".join(base64url(json.dumps(part).encode()) for part in parts)
-    signature = openssl("dgst", "-sha256", "-sign", "issuer.key", stdin=signed.encode())
-    return f"{signed}.{base64url(signature)}\n"
-
-
 @pytest.fixture
 def hub(new_daemon, monkeypatch):
     """A daemon behind TLS that serves ann and not bo. The test runs in its folder."""
     daemon = new_daemon(TLS + KEYRING, start=False)
     monkeypatch.chdir(daemon.folder)
-    certify("ca")
-    leaf = ("-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE")
-    certify("daemon", *leaf, "-addext", "subjectAltName=IP:127.0.0.1,DNS:hub.test")
-    certify("ann", *leaf)
-    certify("bo", *leaf)
-    openssl("genrsa", "-out", "issuer.key", "2048")
-    modulus = openssl("rsa", "-in", "issuer.key", "-noout", "-modulus").decode().split("=")[1]
-    key = {"kty": "RSA", "kid": "k", "e": "AQAB", "n": base64url(bytes.fromhex(modulus))}
-    (daemon.folder / "jwks.json").write_text(json.dumps({"keys": [key]}))
+    make_authorities("ann", "bo")
     daemon.start()
     return daemon
 

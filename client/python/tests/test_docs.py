@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from conftest import KEYBERG, REPO, code_blocks
+from lake import Lake
 
 
 def run(command, daemon, cwd, **env):
@@ -18,6 +19,12 @@ def run(command, daemon, cwd, **env):
 
 def test_python(daemon, tmp_path):
     run([sys.executable, "-c", "".join(code_blocks("python.md", "python"))], daemon, tmp_path)
+
+
+def test_python_tables(new_daemon, tmp_path, monkeypatch):
+    server = Lake(new_daemon, monkeypatch).serve()
+    program = "".join(code_blocks("python-tables.md", "python"))
+    run([sys.executable, "-c", program], server, tmp_path, KEYBERG_TABLE_ADDR=server.address)
 
 
 def test_pyarrow(new_daemon, tmp_path):

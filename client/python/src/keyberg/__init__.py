@@ -1,4 +1,7 @@
-"""A client of the keyberg daemon. Start with `Client`; PyArrow's part is `keyberg.parquet`."""
+"""A client of the keyberg daemon. Start with `Client`.
+
+`keyberg.parquet` and `keyberg.tables` need PyArrow, and are imported by name.
+"""
 
 from keyberg._client import Client
 from keyberg._errors import (

@@ -27,13 +27,13 @@ _BATCH_KEYS = 1000
 _BATCH_BYTES = (4 << 20) - (64 << 10)  # leaves room for the framing of each request
 
 
-def _join_tags(tags: Iterable[str] | None) -> str:
-    if isinstance(tags, str):
-        raise TypeError(f"tags is a list, not one string; write tags=[{tags!r}]")
-    listed = list(tags or ())
-    for tag in listed:
-        if "," in tag:
-            raise ValueError(f"the tag {tag!r} has a comma; give each tag by itself")
+def _join(argument: str, names: Iterable[str] | None) -> str:
+    if isinstance(names, str):
+        raise TypeError(f"{argument} is a list, not one string; write {argument}=[{names!r}]")
+    listed = list(names or ())
+    for name in listed:
+        if "," in name:
+            raise ValueError(f"{name!r} in {argument} has a comma; give each by itself")
     return ",".join(listed)
 
 
@@ -49,6 +49,8 @@ class Client:
         user: The end user to act for. By default the process itself.
         source: This pod or job, for the audit log.
         tags: These help the daemon to choose a resource group. None may hold a comma.
+        capabilities: What this program promises the daemon. Name "read-restrictions" only
+            in an engine that itself applies the user's row filters and column masks.
         wait: How many seconds a call keeps trying while no daemon answers.
         timeout: How many seconds a daemon may take over a key call. Streams have no limit.
         tls_ca_file: The CAs that vouch for the daemon. By default the system's.
@@ -68,6 +70,7 @@ class Client:
         user: str | None = None,
         source: str | None = None,
         tags: Iterable[str] | None = None,
+        capabilities: Iterable[str] | None = None,
         wait: float = 30,
         timeout: float | None = 60,
         tls_ca_file: _Path | None = None,
@@ -81,7 +84,8 @@ class Client:
                 address=address,
                 user=user,
                 source=source,
-                tags=_join_tags(tags),
+                tags=_join("tags", tags),
+                capabilities=_join("capabilities", capabilities),
                 wait=wait,
                 timeout=timeout,
                 tls_ca_file=_path(tls_ca_file),

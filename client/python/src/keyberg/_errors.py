@@ -123,7 +123,7 @@ class InternalError(Error):
     reason = "INTERNAL"
 
 
-_DETAILS = "grpc-status-details-bin"
+DETAILS = "grpc-status-details-bin"
 _BY_REASON = {kind.reason: kind for kind in Error.__subclasses__() if kind.reason}
 
 
@@ -134,7 +134,8 @@ def from_reason(reason: str, message: str, metadata: Mapping[str, str]) -> Error
 
 
 def from_grpc(failure: grpc.RpcError, address: str) -> Error:
-    if reported := _reported_in(failure):
+    trailers = dict(cast(grpc.Call, failure).trailing_metadata() or ())
+    if reported := from_details(cast(bytes, trailers.get(DETAILS, b""))):
         return reported
     code, text = failure.code(), failure.details() or ""
     # Some versions of gRPC report a lost connection as UNKNOWN.
@@ -147,15 +148,16 @@ def from_grpc(failure: grpc.RpcError, address: str) -> Error:
     return (CanceledError if canceled else Error)(f"call the daemon at {address}: {text}")
 
 
-def _reported_in(failure: grpc.RpcError) -> Error | None:
+def from_details(details: bytes) -> Error | None:
+    """Return the error in the trailer DETAILS, if it is one of keyberg's."""
     info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
-    trailers = dict(cast(grpc.Call, failure).trailing_metadata() or ())
-    for detail in status_pb2.Status.FromString(trailers.get(_DETAILS, b"")).details:
+    status = status_pb2.Status.FromString(details)
+    for detail in status.details:
         if not detail.Unpack(info):
             detail.Unpack(retry)
     if info.domain != "keyberg":
         return None
-    error = from_reason(info.reason, failure.details() or "", info.metadata)
+    error = from_reason(info.reason, status.message, info.metadata)
     if retry.HasField("retry_delay"):
         error.retry_after = retry.retry_delay.ToTimedelta().total_seconds()
     return error

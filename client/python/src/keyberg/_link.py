@@ -18,7 +18,7 @@ from keyberg._trace import trace_headers
 T = TypeVar("T")
 
 _FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.25
-_OPTIONS: tuple[tuple[str, int | str], ...] = (
+OPTIONS: tuple[tuple[str, int | str], ...] = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.service_config_disable_resolution", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -34,6 +34,7 @@ _OPTIONS: tuple[tuple[str, int | str], ...] = (
 _INCURABLE = re.compile(
     "Permission denied|CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER"
     "|Hostname Verification|is not in peer certificate"
+    "|certificate verify failed|wrong version number"  # PyArrow's gRPC, which has OpenSSL
 )
 
 # The process that first opened a channel. gRPC's threads do not survive a fork, and
@@ -53,12 +54,20 @@ def refuse_fork() -> None:
         )
 
 
+def use_grpc() -> None:
+    """Come before each use of a channel."""
+    global _grpc_pid
+    refuse_fork()
+    _grpc_pid = os.getpid()
+
+
 @dataclass(frozen=True)
 class Settings:
     address: str | None
     user: str | None
     source: str | None
     tags: str
+    capabilities: str
     wait: float
     timeout: float | None
     tls_ca_file: str | None
@@ -80,8 +89,8 @@ class Link:
         ca, cert, key = settings.tls_ca_file, settings.tls_cert_file, settings.tls_key_file
         token = settings.token_file
         wants_tls = any((ca, cert, key, token, settings.tls_server_name))
-        self._tls = not self.address.is_unix and (wants_tls or not self.address.is_loopback)
-        if not self._tls:
+        self.tls = not self.address.is_unix and (wants_tls or not self.address.is_loopback)
+        if not self.tls:
             ca = cert = key = token = None
         if bool(cert) != bool(key):
             raise ValueError("a client certificate and its key go together; name both files")
@@ -89,24 +98,27 @@ class Link:
         self._pair = Watched("the certificate", check_pair, cert, key) if cert and key else None
         self._token = Watched("the token", check_token, token) if token else None
 
+    def tls_files(self) -> tuple[bytes | None, bytes | None, bytes | None]:
+        """Return the CAs, the certificate and its key, as they are now."""
+        (cas,) = self._cas.get() if self._cas else (None,)
+        cert, key = self._pair.get() if self._pair else (None, None)
+        return cas, cert, key
+
     def channel(self) -> grpc.Channel:
         """Return a channel that was opened with the TLS files as they are now."""
-        global _grpc_pid
-        refuse_fork()
-        _grpc_pid = os.getpid()
+        use_grpc()
         with self._lock:
             if self._closed:
                 raise ValueError("the client is closed")
-            (cas,) = self._cas.get() if self._cas else (None,)
-            cert, key = self._pair.get() if self._pair else (None, None)
+            cas, cert, key = self.tls_files()
             if self._channel is None or (cas, cert, key) != self._in_use:
                 # The old channel is not closed: it goes when its last call has ended.
                 self._channel, self._in_use = self._open(cas, cert, key), (cas, cert, key)
             return self._channel
 
     def _open(self, cas: bytes | None, cert: bytes | None, key: bytes | None) -> grpc.Channel:
-        options = list(_OPTIONS)
-        if not self._tls:
+        options = list(OPTIONS)
+        if not self.tls:
             options.append(("grpc.default_authority", "localhost"))
             return grpc.insecure_channel(self.address.target, options)
         if name := self.settings.tls_server_name:
@@ -120,6 +132,7 @@ class Link:
             "keyberg-user": self.settings.user,
             "keyberg-source": self.settings.source,
             "keyberg-tags": self.settings.tags,
+            "keyberg-capabilities": self.settings.capabilities,
         }
         for name, value in names.items():
             if value:

@@ -1,0 +1,231 @@
+"""Reads a query's tickets at once, and merges their batches into one reader."""
+
+import atexit
+import contextvars
+import copy
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import flight
+
+from keyberg._errors import CanceledError, Error
+from keyberg._flight import Call
+from keyberg._link import Link, forked, refuse_fork, use_grpc
+
+_MAX_STREAMS = 16
+_AHEAD = 4  # batches that wait for the consumer, besides one in each thread's hands
+# PyArrow cannot cancel a call until the server has sent its schema. A thread that waits
+# for that is left behind after so many seconds, and cancels its call when it can.
+_PATIENCE = 1.0
+
+
+class _Scan:
+    """The threads and what they share. They hold no reference to the reader."""
+
+    def __init__(self, link: Link, tickets: Sequence[bytes], schema: Any) -> None:
+        self._link = link
+        # Guards all below. It is reentrant, since a finalizer may run on any thread.
+        self._changed = threading.Condition(threading.RLock())
+        self._schema = schema
+        self._tickets = deque(tickets)
+        self._unfinished = len(tickets)
+        self._accepted = not tickets
+        self._streams: list[Any] = []
+        self._ready: deque[Any] = deque()
+        self._failure: Exception | None = None
+        self._threads: list[threading.Thread] = []
+
+    def start(self) -> Any:
+        """Return the schema, once the server has accepted a ticket.
+
+        It does not wait for all: the server may hold some back until others have ended.
+        """
+        for _ in range(min(self._unfinished, _MAX_STREAMS)):
+            # The context carries the caller's span.
+            run = contextvars.copy_context().run
+            thread = threading.Thread(
+                target=run, args=[self._work], name="keyberg-scan", daemon=True
+            )
+            thread.start()
+            self._threads.append(thread)
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure or self._accepted)
+            self._check()
+            return self._schema
+
+    def take(self) -> Any:
+        """Return the next batch as an IPC message, or None once all tickets have ended well."""
+        refuse_fork()
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure or self._ready or not self._unfinished)
+            self._check()
+            self._changed.notify_all()
+            return self._ready.popleft() if self._ready else None
+
+    def stop(self, failure: Exception) -> None:
+        """Cancel all calls. The first failure is what every later `take` raises."""
+        if forked():
+            return  # the calls are the parent's
+        with self._changed:
+            self._failure = self._failure or failure
+            self._ready.clear()
+            for stream in self._streams:
+                stream.cancel()
+            self._changed.notify_all()
+
+    def join(self, deadline: float) -> None:
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _check(self) -> None:
+        if self._failure:
+            # A traceback on ours would hold the reader, in a cycle through C++.
+            raise copy.copy(self._failure)
+
+    def _work(self) -> None:
+        try:
+            while (ticket := self._next_ticket()) is not None:
+                self._read(ticket)
+                with self._changed:
+                    self._unfinished -= 1
+                    self._changed.notify_all()
+        except Exception as failure:
+            # The traceback would keep the call alive.
+            failure.__context__ = None
+            self.stop(failure.with_traceback(None))
+
+    def _next_ticket(self) -> bytes | None:
+        with self._changed:
+            return self._tickets.popleft() if self._tickets and not self._failure else None
+
+    def _read(self, ticket: bytes) -> None:
+        # Only the opening is tried again. Later, rows would come twice.
+        if not (opened := self._link.retry(lambda: self._open(ticket))):
+            return
+        call, stream = opened
+        with self._changed:
+            self._streams.append(stream)
+        try:
+            with call.translated():
+                self._pass_on(stream)
+        finally:
+            with self._changed:
+                self._streams.remove(stream)
+            stream.cancel()
+
+    def _open(self, ticket: bytes) -> tuple[Call, Any] | None:
+        if self._failure:
+            return None
+        call = Call(self._link)
+        with call.translated():
+            return call, call.client.do_get(flight.Ticket(ticket), call.options(None))
+
+    def _pass_on(self, stream: Any) -> None:
+        schema = stream.schema
+        with self._changed:
+            if self._failure:
+                return
+            if self._schema is None:
+                self._schema = schema
+            if not schema.equals(self._schema):
+                raise Error("the table's columns changed after the query was planned; read again")
+            self._accepted = True
+            self._changed.notify_all()
+        for chunk in stream:
+            if chunk.data is None:
+                continue
+            message = chunk.data.serialize()
+            del chunk
+            with self._changed:
+                self._changed.wait_for(lambda: self._failure or len(self._ready) < _AHEAD)
+                if self._failure:
+                    return
+                self._ready.append(message)
+                self._changed.notify_all()
+
+
+class _Messages:
+    """A scan as a file in Arrow's stream format.
+
+    A reader that is made from an iterator cannot be closed, and one that is imported from
+    a C stream loses the class of its errors. One over a file has neither fault, at the
+    price of a copy. Whoever imports the reader keeps this object alive, so its end is the
+    time to cancel.
+    """
+
+    closed = False
+
+    def __init__(self, scan: _Scan, schema: Any) -> None:
+        self._scan = scan
+        self._message, self._offset = schema.serialize(), 0
+        weakref.finalize(self, scan.stop, CanceledError("the reader was dropped"))
+
+    def read(self, size: int) -> Any:
+        # Arrow asks for the parts of a message, and never across two.
+        try:
+            if self._offset == len(self._message):
+                message = self._scan.take()
+                if message is None:
+                    return b""
+                self._message, self._offset = message, 0
+            part = self._message.slice(self._offset, size)
+            self._offset += size
+            return part
+        except BaseException:
+            # After Ctrl-C, too, what remains must not pass for the whole.
+            self._scan.stop(CanceledError("the read was interrupted"))
+            self._offset = len(self._message)
+            raise
+
+    def close(self) -> None:
+        """Do nothing: only the reader's own close ends the scan."""
+
+
+class _Reader(pa.ipc.RecordBatchStreamReader):  # type: ignore[misc]  # PyArrow has no types
+    def __init__(self, scan: _Scan, schema: Any) -> None:
+        self._scan = scan
+        super().__init__(pa.PythonFile(_Messages(scan, schema), mode="r"))
+
+    def close(self) -> None:
+        self._scan.stop(ValueError("the reader is closed"))
+        self._scan.join(time.monotonic() + _PATIENCE)
+
+
+_scans: weakref.WeakSet[_Scan] = weakref.WeakSet()
+_scans_lock = threading.Lock()
+
+
+def open_reader(link: Link, tickets: Sequence[bytes], schema: Any = None) -> Any:
+    """Return a RecordBatchReader of all the tickets. Its schema is by default the first's."""
+    use_grpc()
+    scan = _Scan(link, tickets, schema)
+    with _scans_lock:
+        _scans.add(scan)
+    try:
+        return _Reader(scan, scan.start())
+    except BaseException:
+        scan.stop(CanceledError("the read was interrupted"))
+        raise
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Get the threads out of gRPC before the interpreter is taken apart."""
+    if forked():
+        return
+    with _scans_lock:
+        scans = list(_scans)
+    for scan in scans:
+        scan.stop(CanceledError("the interpreter is exiting"))
+    deadline = time.monotonic() + _PATIENCE
+    for scan in scans:
+        scan.join(deadline)
+    if scans:
+        # Arrow's scanner reads ahead on threads of its own, which abort the process if they
+        # enter Python too late. Nothing tells when they have taken the error and left.
+        time.sleep(0.1)

@@ -1,0 +1,249 @@
+"""keyberg.tables against a stand-in for the server, which stalls and fails on demand."""
+
+import gc
+import json
+import pickle
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pyarrow import flight
+
+import keyberg
+from keyberg import tables
+
+BATCH = pa.record_batch({"n": pa.array(range(1 << 17))})  # 1 MiB
+
+
+class StandIn(flight.FlightServerBase):
+    """A table's name lists its tickets, with commas between, and each names a method."""
+
+    def __init__(self, path):
+        super().__init__(f"grpc+unix://{path}")
+        self.path, self.address = path, f"unix://{path}"
+        self.running, self.sent = [], []
+        self.release = threading.Event()
+        self.together = threading.Barrier(3)
+        self.turn = threading.Semaphore()
+
+    def get_flight_info(self, context, descriptor):
+        self.query = json.loads(descriptor.command)
+        tickets = filter(None, self.query["table"].split(","))
+        endpoints = [flight.FlightEndpoint(ticket, []) for ticket in tickets]
+        return flight.FlightInfo(BATCH.schema, descriptor, endpoints, -1, -1)
+
+    def do_get(self, context, ticket):
+        name = ticket.ticket.decode()
+        if name == "refused":
+            raise flight.FlightUnauthorizedError("not for you")
+        if name == "changed":
+            return flight.RecordBatchStream(pa.table({"n": ["text"]}))
+        if name == "silent":
+            self.release.wait()
+        if name == "queued":
+            self.turn.acquire()
+        return flight.GeneratorStream(BATCH.schema, self.batches(name, context))
+
+    def batches(self, name, context):
+        self.running.append(name)
+        try:
+            if name == "together":
+                self.together.wait(30)
+            yield BATCH
+            while name == "endless" or (name == "queued" and len(self.sent) % 20 < 19):
+                self.sent.append(name)
+                yield BATCH
+            while name == "stalled" and not context.is_cancelled():
+                time.sleep(0.01)
+            if name == "broken":
+                self.release.wait()
+                raise flight.FlightInternalError("the disk broke")
+        finally:
+            self.running.remove(name)
+            if name == "queued":
+                self.sent.append(name)
+                self.turn.release()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with tempfile.TemporaryDirectory(prefix="kb") as folder, StandIn(f"{folder}/s") as server:
+        monkeypatch.setenv("KEYBERG_TABLE_ADDR", server.address)
+        yield server
+        server.release.set()
+        gc.collect()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def threads():
+    return [thread for thread in threading.enumerate() if thread.name == "keyberg-scan"]
+
+
+def test_the_query_as_sent(server):
+    tables.read("one", columns=iter(["n"]), filter="n = 1", snapshot=2**63 - 1).read_all()
+    sent = {"table": "one", "columns": ["n"], "filter": "n = 1", "snapshot": str(2**63 - 1)}
+    assert server.query == sent
+    planned = tables.plan("one,one", filter={"type": "false"}, endpoints=2)
+    assert server.query == {"table": "one,one", "filter": {"type": "false"}, "endpoints": 2}
+    assert pickle.loads(pickle.dumps(planned)) == tables.Plan(BATCH.schema, (b"one", b"one"))
+
+
+def test_bad_arguments(server, monkeypatch):
+    for kind, says, arguments in (
+        (TypeError, "list", {"columns": "n"}),
+        (ValueError, "empty", {"columns": []}),
+        (ValueError, "1 or more", {"endpoints": 0}),
+        (TypeError, "'colums'", {"colums": ["n"]}),
+        (TypeError, "'capabilities'", {"capabilities": ["read-restrictions"]}),
+        (ValueError, "host:port", {"address": "grpc://localhost:1"}),
+    ):
+        with pytest.raises(kind, match=says):
+            tables.plan("one", **arguments)
+    monkeypatch.delenv("KEYBERG_TABLE_ADDR")
+    monkeypatch.setenv("KEYBERG_ADDR", server.address)
+    with pytest.raises(ValueError, match="KEYBERG_TABLE_ADDR"):
+        tables.read("one")
+
+
+def test_a_socket_is_a_path(server, monkeypatch):
+    odd = Path(server.path).with_name("a %41?#.sock")
+    odd.symlink_to(server.path)
+    monkeypatch.chdir(odd.parent)
+    for address in str(odd), "unix:s", "./s":
+        assert tables.plan("one", address=address, wait=0, token_file="missing").tickets
+
+
+def test_no_server_a_silent_one_and_the_wrong_one(daemon):
+    with pytest.raises(keyberg.UnreachableError, match=r"table server at unix:.*/none"):
+        tables.read("one", address=f"{daemon.folder}/none", wait=0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(keyberg.CanceledError):
+        tables.read("one", address=f"127.0.0.1:{silent.getsockname()[1]}", timeout=0.2)
+    with pytest.raises(keyberg.Error, match="not that of the daemon"):
+        tables.read("one", address=daemon.address)
+
+
+@pytest.mark.parametrize(
+    ("table", "batches"),
+    [("", 0), ("together,together,together", 3), ("queued,queued", 40), ("one," * 40, 40)],
+    ids=["none", "in parallel", "one at a time", "more than threads"],
+)
+def test_all_tickets_are_read(server, table, batches):
+    with tables.read(table) as reader:
+        assert isinstance(reader, pa.RecordBatchReader)
+        assert reader.schema == BATCH.schema
+        assert list(reader) == [BATCH] * batches
+    assert not threads()
+
+
+def test_a_refused_ticket_fails_the_call(server):
+    with pytest.raises(keyberg.Error, match="not for you"):
+        tables.read("refused,silent")
+    with pytest.raises(keyberg.Error, match="columns changed"):
+        tables.read("changed")
+
+
+def test_a_slow_consumer_holds_the_server_back(server):
+    with tables.read("endless,endless") as reader:
+        for _ in range(20):
+            time.sleep(0.05)
+            reader.read_next_batch()
+        assert len(server.sent) < 20 + 40
+
+
+CONSUMERS = {
+    "pyarrow": lambda reader: reader.read_all(),
+    "C stream": lambda reader: pa.RecordBatchReader.from_stream(reader).read_all(),
+    "duckdb": lambda reader: duckdb.connect().from_arrow(reader).sum("n").fetchall(),
+    "pandas": pd.DataFrame.from_arrow,
+    "polars": pl.DataFrame,
+    "polars.from_arrow": pl.from_arrow,
+}
+
+
+@pytest.mark.parametrize("consume", CONSUMERS.values(), ids=CONSUMERS)
+def test_a_failure_reaches_the_consumer_and_cancels_the_rest(server, consume):
+    reader = tables.read("one,broken,stalled")
+    eventually(lambda: {"broken", "stalled"} <= set(server.running))
+    threading.Timer(0.1, server.release.set).start()
+    with pytest.raises(Exception, match="the disk broke"):
+        consume(reader)
+    eventually(lambda: not server.running and not threads())
+    for _ in range(2):
+        with pytest.raises(keyberg.Error, match="the disk broke"):
+            reader.read_next_batch()
+    watched = weakref.ref(reader)
+    del reader
+    gc.collect()
+    assert watched() is None
+
+
+@pytest.mark.parametrize("end", ["close", "drop"])
+def test_the_end_of_a_reader_cancels_its_calls(server, end):
+    reader = tables.read("endless,stalled")
+    eventually(lambda: len(server.running) == 2)
+    if end == "close":
+        reader.close()
+        with pytest.raises(ValueError, match="closed"):
+            reader.read_all()
+    else:
+        del reader
+    eventually(lambda: not server.running and not threads())
+
+
+def test_close_wakes_another_thread_and_does_not_wait_for_the_server(server):
+    reader = tables.read("stalled,silent")
+    threading.Timer(0.1, reader.close).start()
+    with pytest.raises(ValueError, match="closed"):
+        reader.read_all()
+    server.release.set()
+    eventually(lambda: not server.running and not threads())
+
+
+def test_an_importer_keeps_the_scan_alive(server):
+    imported = pa.RecordBatchReader.from_stream(tables.read("endless"))
+    gc.collect()
+    assert all(imported.read_next_batch() == BATCH for _ in range(20))
+    imported.close()
+    eventually(lambda: not server.running and not threads())
+
+
+INTERRUPT = """
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+for expected in KeyboardInterrupt, keyberg.CanceledError:
+    try:
+        sys.exit(f"{reader.read_all().num_rows} rows")
+    except expected:
+        pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("table", "code"),
+    [
+        ("endless,stalled,silent", "reader.read_next_batch()"),
+        ("endless,endless", "import duckdb; duckdb.sql('from reader limit 1').fetchall()"),
+        ("stalled", INTERRUPT),
+    ],
+    ids=["left open", "duckdb stops early", "Ctrl-C"],
+)
+def test_the_interpreter_exits(server, table, code):
+    program = f"import signal, sys, keyberg.tables\nreader = keyberg.tables.read({table!r})\n{code}"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
