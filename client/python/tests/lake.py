@@ -169,7 +169,10 @@ def spark_rows():
 
 def rows_of(data):
     """Return a table or a reader in the form of `spark_rows`."""
-    rows = pa.table(data).sort_by("id").to_pylist(maps_as_pydicts="strict")
+    rows = pa.table(data).sort_by("id").to_pylist()
+    for row in rows:
+        if row.get("prefs") is not None:
+            row["prefs"] = dict(row["prefs"])
     return [{name: _spelled(value) for name, value in row.items()} for row in rows]
 
 
