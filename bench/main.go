@@ -27,7 +27,7 @@ type options struct {
 func main() {
 	var opts options
 	flag.StringVar(&opts.keyberg, "keyberg", "keyberg", "the daemon's `program`")
-	flag.StringVar(&opts.keybergTable, "keyberg-table", "keyberg-table", "the `program` that verifies tables")
+	flag.StringVar(&opts.keybergTable, "keyberg-table", "keyberg-table", "the `program` that verifies and serves tables")
 	flag.IntVar(&opts.rounds, "rounds", 5, "turns for each contender")
 	flag.DurationVar(&opts.turn, "turn", time.Second, "length of a turn of calls")
 	flag.Int64Var(&opts.longGiB, "long", 10, "`GiB` in the stream whose memory is measured")
@@ -56,6 +56,7 @@ func main() {
 	}{
 		{"calls", r.calls}, {"streams", r.streams}, {"files", r.files}, {"growth", r.growth},
 		{"cloud", r.cloud}, {"hub", r.hub}, {"tenants", r.tenants}, {"footprint", r.footprint}, {"tables", r.tables},
+		{"scans", r.scans},
 	} {
 		if wanted.MatchString(part.name) {
 			l.scoped(part.run)

@@ -44,13 +44,22 @@ func (k FileKey) Seal(plaintext []byte) []byte {
 	return stream
 }
 
+func (k FileKey) encryption() parquet.WriterProperty {
+	return parquet.WithEncryptionProperties(parquet.NewFileEncryptionProperties(string(k.Key),
+		parquet.WithAadPrefix(string(k.AADPrefix)), parquet.DisableAadPrefixStorage()))
+}
+
 func (w *writer) dataFile() iceberg.DataFile {
 	n, key := len(w.dataPaths), newFileKey()
 	var stored []byte
 	format, extension := iceberg.ParquetFile, w.Formats[n%len(w.Formats)]
 	switch extension {
 	case table.Parquet:
-		stored = w.parquet(key, w.nextRows())
+		write := w.parquet
+		if w.Wide {
+			write = w.wideParquet
+		}
+		stored = write(key, w.nextRows())
 	case table.Avro:
 		format, stored = iceberg.AvroFile, key.Seal(w.avro(w.nextRows()))
 	default:
@@ -73,9 +82,7 @@ func (w *writer) parquet(key FileKey, rows []row) []byte {
 	must(w.t, err)
 	var stored bytes.Buffer
 	out, err := file.NewParquetWriterWithError(&stored, root, file.WithWriterProps(parquet.NewWriterProperties(
-		parquet.WithDictionaryDefault(false),
-		parquet.WithEncryptionProperties(parquet.NewFileEncryptionProperties(string(key.Key),
-			parquet.WithAadPrefix(string(key.AADPrefix)), parquet.DisableAadPrefixStorage())))))
+		parquet.WithDictionaryDefault(false), key.encryption())))
 	must(w.t, err)
 
 	ids, names := make([]int64, len(rows)), make([]parquet.ByteArray, len(rows))

@@ -32,6 +32,8 @@ type Options struct {
 	Rows int
 	// Padding makes each name so many bytes longer. Nothing is compressed.
 	Padding int
+	// Wide adds six columns to Parquet files, and compresses them. Expected lacks those columns.
+	Wide bool
 	// Formats take turns from file to file. The default is [table.Parquet] alone.
 	Formats []string
 	// DeletionVector adds a last snapshot that deletes every third row of the first file.
@@ -176,7 +178,7 @@ func (w *writer) commit(operation string, content iceberg.ManifestContent, files
 
 func (w *writer) manifest(id, sequence int64, content iceberg.ManifestContent, files []iceberg.DataFile) iceberg.ManifestFile {
 	var plaintext bytes.Buffer
-	out, err := iceberg.NewManifestWriter(3, &plaintext, *iceberg.UnpartitionedSpec, schema, id, iceberg.WithManifestWriterContent(content))
+	out, err := iceberg.NewManifestWriter(3, &plaintext, *iceberg.UnpartitionedSpec, w.schema(), id, iceberg.WithManifestWriterContent(content))
 	must(w.t, err)
 	var rows int64
 	for _, f := range files {
@@ -200,7 +202,7 @@ func (w *writer) metadata() []byte {
 	content, err := json.Marshal(map[string]any{
 		"format-version": 3, "table-uuid": "7a1d9c40-5b1e-4f0a-9d52-3c6e8b2f4a11", "location": w.Location,
 		"last-sequence-number": current["sequence-number"], "last-updated-ms": current["timestamp-ms"], "next-row-id": w.nextRow,
-		"schemas": []any{schema}, "current-schema-id": 0, "last-column-id": 2,
+		"schemas": []any{w.schema()}, "current-schema-id": 0, "last-column-id": w.schema().HighestFieldID(),
 		"partition-specs": json.RawMessage(`[{"spec-id":0,"fields":[]}]`), "default-spec-id": 0, "last-partition-id": 999,
 		"sort-orders": json.RawMessage(`[{"order-id":0,"fields":[]}]`), "default-sort-order-id": 0,
 		"properties": map[string]string{"encryption.key-id": w.KeyID}, "encryption-keys": w.keys,

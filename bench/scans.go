@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/flight"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/keyberg/keyberg/bench/measure"
+	"github.com/keyberg/keyberg/internal/rangertest"
+	"github.com/keyberg/keyberg/internal/tabletest"
+	"github.com/keyberg/keyberg/internal/wire"
+)
+
+const (
+	scanFileRows = 125_000
+	// User a is not restricted. The filter of b keeps nine rows in ten, from every file.
+	scanFilter = "region <> 'region-0'"
+)
+
+// scans times "keyberg-table serve", on files in the page cache.
+func (r *rig) scans() {
+	d := r.daemon(r.onKeyring() + "policy:\n" + rules + "  trusted_engines: [\"uid:*\"]\n")
+	small, large := d.reader(16), d.reader(160)
+	got := r.compare("scans", "Scan a table of 8 columns over Arrow Flight, on 4 endpoints at once",
+		small.contender("2 million rows, unrestricted", "a"), small.contender("2 million rows, a filter and three masks", "b"),
+		large.contender("20 million rows, unrestricted", "a"), large.contender("20 million rows, a filter and three masks", "b"))
+	r.report.AtLeast("scans: restricted over unrestricted", got[3].Rate/got[2].Rate, 0.7)
+	r.report.AtMost("scans: peak memory at ten times the rows", got[3].PeakMB/got[1].PeakMB, 1.25)
+}
+
+// A reader is a process that serves one table, and a client of it.
+type reader struct {
+	rig     *rig
+	process measure.Process
+	client  flight.Client
+	rows    int64
+}
+
+func (d *daemon) reader(files int) *reader {
+	r, dir := d.rig, d.rig.TempDir()
+	table := d.table(tabletest.Options{Files: files, Rows: scanFileRows, Wide: true})
+	r.must(os.WriteFile(filepath.Join(dir, "hive.json"), []byte(rangertest.Export(
+		rangertest.On("lake.people.*").Allow("select", "a", "b"),
+		rangertest.On("lake.people").Filter(scanFilter, "b"),
+		rangertest.On("lake.people.email").Mask("MASK_HASH", "b"),
+		rangertest.On("lake.people.card").Mask("MASK_SHOW_LAST_4", "b"),
+		rangertest.On("lake.people.born").Mask("MASK_DATE_SHOW_YEAR", "b"))), 0o600))
+	config := filepath.Join(dir, "reader.yaml")
+	r.must(os.WriteFile(config, fmt.Appendf(nil, `listen: [{address: "unix:reader.sock"}]
+providers: {daemon: {type: upstream, address: "unix://%s"}}
+keys: [{match: %s, provider: daemon, tables: [lake.people]}]
+catalog: {tables: {lake.people: %q}, relocate: [%q]}
+policy: {ranger: {file: hive.json}, impersonation: [{new_user: "a|b"}]}
+audit: {path: audit.jsonl}
+`, d.socket(), keyID, table.MetadataPath(), table.Relocation()), 0o600))
+	process, _ := r.start(r.keybergTable, "serve", "--config", config)
+	client, err := flight.NewClientWithMiddleware("unix://"+filepath.Join(dir, "reader.sock"), nil, nil,
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(64<<20)))
+	r.must(err)
+	r.Cleanup(func() { _ = client.Close() })
+	return &reader{r, process, client, int64(files) * scanFileRows}
+}
+
+// contender counts the table's rows, whether or not the user gets them.
+func (s *reader) contender(name, user string) measure.Contender {
+	return measure.Contender{Name: name, Unit: "rows/s", Server: s.process, Turn: timed(float64(s.rows), func() error { return s.scan(user) })}
+}
+
+func (s *reader) scan(user string) error {
+	group, ctx := errgroup.WithContext(metadata.AppendToOutgoingContext(s.rig.ctx, wire.UserKey, user))
+	info, err := s.client.GetFlightInfo(ctx, &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{"lake", "people"}})
+	if err != nil {
+		return err
+	}
+	var rows atomic.Int64
+	for _, endpoint := range info.GetEndpoint() {
+		group.Go(func() error {
+			return s.read(ctx, endpoint.GetTicket(), func(batch arrow.RecordBatch) error {
+				rows.Add(batch.NumRows())
+				if masked := batch.Column(4).(*array.String).Value(0)[0] == 'n'; masked != (user == "b") {
+					return fmt.Errorf("user %s gets the wrong kind of card", user)
+				}
+				return nil
+			})
+		})
+	}
+	want := map[string]int64{"a": s.rows, "b": s.rows / 10 * 9}[user]
+	if err := group.Wait(); err != nil || rows.Load() == want {
+		return err
+	}
+	return fmt.Errorf("user %s gets %d rows, not %d", user, rows.Load(), want)
+}
+
+func (s *reader) read(ctx context.Context, ticket *flight.Ticket, check func(arrow.RecordBatch) error) error {
+	stream, err := s.client.DoGet(ctx, ticket)
+	if err != nil {
+		return err
+	}
+	batches, err := flight.NewRecordReader(stream)
+	if err != nil {
+		return err
+	}
+	defer batches.Release()
+	for batches.Next() {
+		if err := check(batches.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	return batches.Err()
+}

@@ -1,0 +1,57 @@
+package tabletest
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/iceberg-go"
+	icetable "github.com/apache/iceberg-go/table"
+)
+
+var wideSchema = iceberg.NewSchema(0, append(schema.Fields(),
+	iceberg.NestedField{ID: 3, Name: "region", Type: iceberg.PrimitiveTypes.String},
+	iceberg.NestedField{ID: 4, Name: "email", Type: iceberg.PrimitiveTypes.String},
+	iceberg.NestedField{ID: 5, Name: "card", Type: iceberg.PrimitiveTypes.String},
+	iceberg.NestedField{ID: 6, Name: "born", Type: iceberg.PrimitiveTypes.Date},
+	iceberg.NestedField{ID: 7, Name: "seen", Type: iceberg.PrimitiveTypes.TimestampTz},
+	iceberg.NestedField{ID: 8, Name: "total", Type: iceberg.PrimitiveTypes.Float64})...)
+
+func (w *writer) schema() *iceberg.Schema {
+	if w.Wide {
+		return wideSchema
+	}
+	return schema
+}
+
+// wideParquet compresses as Iceberg does by default: with dictionaries where they pay, and zstd.
+func (w *writer) wideParquet(key FileKey, rows []row) []byte {
+	converted, err := icetable.SchemaToArrowSchemaWithOptions(wideSchema, icetable.ArrowSchemaOptions{IncludeFieldIDs: true})
+	must(w.t, err)
+	b, random := array.NewRecordBuilder(memory.DefaultAllocator, converted), rand.New(rand.NewPCG(uint64(rows[0].ID), 0))
+	for _, r := range rows {
+		b.Field(0).(*array.Int64Builder).Append(r.ID)
+		b.Field(1).(*array.StringBuilder).Append(r.Name)
+		b.Field(2).(*array.StringBuilder).Append(fmt.Sprint("region-", r.ID%10))
+		b.Field(3).(*array.StringBuilder).Append(fmt.Sprintf("user%x@example.com", random.Uint32()))
+		b.Field(4).(*array.StringBuilder).Append(fmt.Sprintf("4111-%04d-%04d-%04d", random.IntN(1e4), random.IntN(1e4), random.IntN(1e4)))
+		b.Field(5).(*array.Date32Builder).Append(arrow.Date32(random.IntN(20_000) - 7000))
+		b.Field(6).(*array.TimestampBuilder).Append(arrow.Timestamp(1.7e15 + random.Int64N(3e13)))
+		b.Field(7).(*array.Float64Builder).Append(float64(random.IntN(1e7)) / 100)
+	}
+	var stored bytes.Buffer
+	out, err := pqarrow.NewFileWriter(converted, &stored, parquet.NewWriterProperties(
+		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithDictionaryDefault(false),
+		parquet.WithDictionaryFor("region", true), parquet.WithDictionaryFor("born", true), key.encryption(),
+	), pqarrow.DefaultWriterProps())
+	must(w.t, err)
+	must(w.t, out.Write(b.NewRecordBatch()))
+	must(w.t, out.Close())
+	return stored.Bytes()
+}
