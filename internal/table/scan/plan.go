@@ -34,6 +34,8 @@ type Options struct {
 	Columns []string
 	// CurrentSchema reads even a snapshot of the past with today's columns.
 	CurrentSchema bool
+	// Readers is how many data files [Plan.Read] has open at once. Zero goes by the CPUs.
+	Readers int
 	// Keep, if set, chooses among the data files. It is called from several goroutines.
 	Keep func(file iceberg.DataFile, spec *iceberg.PartitionSpec) bool
 }
@@ -49,8 +51,9 @@ type Plan struct {
 	// Plaintext has the files that nothing authenticates, though the table names a master key.
 	Plaintext []table.File
 
-	table *table.Table
-	keep  func(iceberg.DataFile, *iceberg.PartitionSpec) bool
+	table   *table.Table
+	readers int
+	keep    func(iceberg.DataFile, *iceberg.PartitionSpec) bool
 	// equality has a column for each field id that an equality delete compares.
 	equality map[int]column
 }
@@ -85,7 +88,7 @@ func NewPlan(ctx context.Context, t *table.Table, opts Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Snapshot: snapshot, table: t, keep: opts.Keep, equality: map[int]column{}}
+	p := &Plan{Snapshot: snapshot, table: t, readers: opts.Readers, keep: opts.Keep, equality: map[int]column{}}
 	if p.Schema, err = selectColumns(schema, opts.Columns); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func (p *Plan) Read(ctx context.Context, tasks []Task) iter.Seq2[arrow.RecordBat
 		defer readers.Wait()
 		defer cancel()
 		deletes := newDeleteCache(tasks)
-		width := min(max(2, runtime.GOMAXPROCS(0)), maxReaders)
+		width := cmp.Or(p.readers, min(max(2, runtime.GOMAXPROCS(0)), maxReaders))
 		var running []*reading
 		for waiting := tasks; len(waiting)+len(running) > 0; running = running[1:] {
 			for ; len(waiting) > 0 && len(running) < width; waiting = waiting[1:] {

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"bytes"
 	"context"
 	"iter"
 	"slices"
@@ -93,33 +94,50 @@ func (h handlers) DoGet(given *flight.Ticket, stream flight.FlightService_DoGetS
 	claimed, invalid := parseTicket(given.GetTicket())
 	return h.do(stream.Context(), "read", claimed.Query.Table, invalid, func(ctx context.Context, c *call) error {
 		return c.read(ctx, claimed, given.GetTicket(), func(schema *arrow.Schema, batches iter.Seq2[arrow.RecordBatch, error]) error {
-			writer := flight.NewRecordWriter(meteredStream{stream, c}, ipc.WithSchema(schema))
-			for batch, err := range batches {
-				if err == nil {
-					err = writer.Write(batch)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return writer.Close()
+			return (&rowStream{stream: stream, call: c}).send(schema, batches)
 		})
 	})
 }
 
-// A meteredStream charges what it sends to the call's resource group.
-type meteredStream struct {
+// A rowStream charges what it sends to the call's resource group.
+type rowStream struct {
 	stream flight.DataStreamWriter
 	call   *call
+	body   bytes.Buffer
 }
 
-func (m meteredStream) Send(data *flight.FlightData) error {
-	c, size := m.call, len(data.GetDataBody())
-	if err := c.pass.Carry(c.pass.Context, size); err != nil {
+// send does without Flight's own writer, which holds the schema back until the first
+// batch. Clients wait for it, and PyArrow cannot cancel until it has come.
+func (s *rowStream) send(schema *arrow.Schema, batches iter.Seq2[arrow.RecordBatch, error]) error {
+	if err := s.message(ipc.GetSchemaPayload(schema, memory.DefaultAllocator)); err != nil {
 		return err
 	}
-	c.svc.Telemetry.Carried(string(policy.Scan), size)
-	return sendError(m.stream.Send(data))
+	for batch, err := range batches {
+		if err != nil {
+			return err
+		}
+		payload, err := ipc.GetRecordBatchPayload(batch)
+		if err != nil {
+			return err
+		}
+		if err := s.message(payload); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *rowStream) message(payload ipc.Payload) error {
+	defer payload.Release()
+	s.body.Reset()
+	if err := payload.SerializeBody(&s.body); err != nil {
+		return err
+	}
+	if err := s.call.pass.Carry(s.call.pass.Context, s.body.Len()); err != nil {
+		return err
+	}
+	s.call.svc.Telemetry.Carried(string(policy.Scan), s.body.Len())
+	return sendError(s.stream.Send(&flight.FlightData{DataHeader: payload.Meta().Bytes(), DataBody: s.body.Bytes()}))
 }
 
 // sendError gives a reason to the loss of the caller, for the audit log.

@@ -22,8 +22,12 @@ import (
 	"github.com/keyberg/keyberg/internal/table/scan"
 )
 
-// maxTickets bounds the bytes of a plan, each of whose tickets repeats the query.
-const maxTickets = 16 << 20
+const (
+	// maxTickets bounds the bytes of a plan, each of whose tickets repeats the query.
+	maxTickets = 16 << 20
+	// readers is how many files an endpoint has open. More cores are for more endpoints.
+	readers = 2
+)
 
 // A plan has as many tickets as were asked for, whatever the files: their number
 // would tell what a filter finds among hidden rows.
@@ -95,7 +99,7 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sen
 	}
 	defer func() { <-c.slots }()
 	files, err := scan.NewPlan(ctx, t.Table, scan.Options{
-		Snapshot: string(claimed.Query.Snapshot), CurrentSchema: true, Columns: view.Stored(),
+		Snapshot: string(claimed.Query.Snapshot), CurrentSchema: true, Columns: view.Stored(), Readers: readers,
 		Keep: func(file iceberg.DataFile, spec *iceberg.PartitionSpec) bool {
 			return claimed.covers(file.FilePath()) && view.MayMatch(file, spec)
 		},

@@ -160,6 +160,20 @@ func TestCountsAndSizesDoNotDependOnHiddenRows(t *testing.T) {
 	wantRows(t, seen, "4 -1 -1 1 50", "4 -1 -1 1 50")
 }
 
+func TestTheSchemaDoesNotWaitForARow(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
+	must(t, os.Remove(filepath.Join(s.table.Dir, "data", "00000.parquet")))
+	ann := s.as("ann")
+	stream, err := ann.client.DoGet(ann.ctx, ann.tickets(command(written, `"endpoints": 1`))[0])
+	must(t, err)
+	reader, err := flight.NewRecordReader(stream)
+	if must(t, err); reader.Next() {
+		t.Error("a row has come")
+	}
+	wantFailure(t, reader.Err(), fault.FileFailed, "it cannot be read")
+}
+
 func TestDamageEndsTheStreamInAnErrorThatNamesNoFile(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{Files: 2})).start()

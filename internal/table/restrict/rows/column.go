@@ -106,7 +106,7 @@ func (c *column) append(data arrow.ArrayData, rows []int32, rewrite Rewrite) err
 	case fixed:
 		return c.appendFixed(buffer(data, 1), slots, dense, rewrite.Number)
 	case varying:
-		return c.appendVarying(arrow.GetData[int32](buffer(data, 1)), buffer(data, 2), slots, dense, rewrite.Bytes)
+		return c.appendVarying(arrow.GetData[int32](buffer(data, 1)), buffer(data, 2), slots, rewrite.Bytes)
 	case lists:
 		return c.appendLists(data, slots, nth(rewrite.Children, 0))
 	case structs:

@@ -67,30 +67,27 @@ func gather[T int32 | int64](to, from []T, slots []int32, rewrite func(int64) (i
 	return nil
 }
 
-func (c *column) appendVarying(offsets []int32, from []byte, slots []int32, dense bool, rewrite func(dst, value []byte) ([]byte, error)) (err error) {
+func (c *column) appendVarying(offsets []int32, from []byte, slots []int32, rewrite func(dst, value []byte) ([]byte, error)) (err error) {
 	ends, values := extend(&c.offsets, len(slots)), c.values
-	if dense && rewrite == nil {
-		offsets = offsets[slots[0]:][:len(slots)+1]
-		shift := int32(len(values)) - offsets[0]
-		for i, end := range offsets[1:] {
-			ends[i] = end + shift
-		}
-		if c.values = append(values, from[offsets[0]:offsets[len(slots)]]...); len(c.values) > math.MaxInt32 {
-			return c.errTooLarge()
-		}
-		return nil
-	}
-	for i, slot := range slots {
-		if slot != blank {
-			value := from[offsets[slot]:offsets[slot+1]]
-			if rewrite == nil {
-				values = append(values, value...)
-			} else if values, err = rewrite(values, value); err != nil {
+	for i := 0; i < len(slots); i++ {
+		switch slot := slots[i]; {
+		case slot == blank:
+		case rewrite != nil:
+			if values, err = rewrite(values, from[offsets[slot]:offsets[slot+1]]); err != nil {
 				return err
 			}
-			if len(values) > math.MaxInt32 {
-				return c.errTooLarge()
+		default:
+			// Neighbours are copied as one.
+			start := offsets[slot]
+			shift := int32(len(values)) - start
+			for ; i+1 < len(slots) && slots[i+1] == slot+1; i++ {
+				slot++
+				ends[i] = offsets[slot] + shift
 			}
+			values = append(values, from[start:offsets[slot+1]]...)
+		}
+		if len(values) > math.MaxInt32 {
+			return c.errTooLarge()
 		}
 		ends[i] = int32(len(values))
 	}
