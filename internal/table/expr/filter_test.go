@@ -42,7 +42,7 @@ func call(name string, arguments ...string) string {
 
 // fromJSON takes rows in Arrow's JSON.
 func fromJSON(schema *iceberg.Schema, rows string) arrow.RecordBatch {
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrowSchema(schema), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrowSchema(schema), strings.NewReader(rows))
 	return must(batch, err)
 }
 

@@ -118,7 +118,7 @@ func (g generator) term(s sample, depth int) term {
 	case n < 4 && slices.Contains([]string{"long", "decimal(9, 2)", "string", "binary"}, s.name):
 		return apply(iceberg.TruncateTransform{Width: width}, "truncate", fmt.Sprint(width, ","), g.term(s, depth-1))
 	case n < 5 && s.name == "int":
-		if source := pick(g.Rand, samples); !strings.Contains("boolean float double", source.name) {
+		if source := pick(g.Rand, samples); bucketable(source.name) {
 			return apply(iceberg.BucketTransform{NumBuckets: width}, "bucket", fmt.Sprint(width, ","), g.term(source, depth-1))
 		}
 	case n < 8 && s.name == "int":
@@ -244,7 +244,7 @@ func (g generator) describe(rows []row) (iceberg.DataFile, *iceberg.PartitionSpe
 			}
 		}
 		var transform iceberg.Transform = iceberg.IdentityTransform{}
-		if !strings.Contains("boolean float double", sampleOf(id).name) && g.IntN(2) == 0 {
+		if bucketable(sampleOf(id).name) && g.IntN(2) == 0 {
 			transform = iceberg.BucketTransform{NumBuckets: 2}
 		}
 		first := transformed(transform, all[0])
@@ -308,3 +308,5 @@ func TestMayMatchNeverDropsAPassingRow(t *testing.T) {
 		t.Errorf("only %d of %d files with no passing row were pruned", pruned, barren)
 	}
 }
+
+func bucketable(typ string) bool { return typ != "boolean" && typ != "float" && typ != "double" }

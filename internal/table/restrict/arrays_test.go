@@ -81,11 +81,12 @@ func randomValue(r *rand.Rand, field arrow.Field, junk bool) any {
 			values = append(values, randomValue(r, typ.ElemField(), junk))
 		}
 	case arrow.FixedWidthDataType:
-		if width := typ.Bytes(); width != 4 && width != 8 {
+		switch width := typ.Bytes(); {
+		case width != 4 && width != 8:
 			return string(randomBytes(r, width))
-		} else if junk {
+		case junk:
 			return int64(-1)<<(8*width-1) + r.Int64N(100)
-		} else {
+		default:
 			return r.Int64N(1<<(8*width-2)) - 1<<(8*width-3)
 		}
 	}

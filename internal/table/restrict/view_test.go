@@ -79,11 +79,11 @@ func TestHiddenColumnLooksLikeNone(t *testing.T) {
 	}
 	for _, q := range []Query{
 		{Columns: []string{"salary"}},
-		{Columns: []string{"salery"}},
+		{Columns: []string{"salart"}},
 		{Columns: []string{"id", "id"}},
 		{Filter: compare("eq", 3, 1)},
 		{Filter: []byte(`{"type":"is-null","term":"salary"}`)},
-		{Filter: []byte(`{"type":"is-null","term":"salery"}`)},
+		{Filter: []byte(`{"type":"is-null","term":"salart"}`)},
 		{Filter: []byte(`{`)},
 	} {
 		q.Schema = people

@@ -47,7 +47,7 @@ func newSite(t *testing.T, table tabletest.Fixture) *site {
 
 // underRanger lets ann and bob select all of sales, but for these policies.
 func (s *site) underRanger(policies ...rangertest.Policy) *site {
-	s.policies = append(policies, rangertest.On("sales.*.*").Allow("select", "ann", "bob"))
+	s.policies = append([]rangertest.Policy{rangertest.On("sales.*.*").Allow("select", "ann", "bob")}, policies...)
 	return s
 }
 
