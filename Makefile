@@ -34,7 +34,7 @@ export KEYBERG_PYTHON := $(PYTHON)/python
 .PHONY: build jar test check tools have-tools lint proto-check race cross generate bench bench-spark
 .PHONY: test-python test-java test-spark test-flink dist test-dist image image-files test-image soak
 
-build: ## Build bin/keyberg
+build: ## Build bin/keyberg and bin/keyberg-table
 	go build -ldflags '-X github.com/keyberg/keyberg/internal/version.stamp=$(VERSION)' -o bin/ ./cmd/...
 
 jar: ## Build client/java/target/keyberg-client.jar

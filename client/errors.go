@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -88,6 +89,8 @@ func (c *Client) translate(ctx context.Context, err error) error {
 	case s.Code() == codes.ResourceExhausted:
 		// gRPC itself refuses a message past the limit.
 		return invalid(errors.New(s.Message()))
+	case s.Code() == codes.Unimplemented && strings.HasPrefix(s.Message(), "unknown service"):
+		return fmt.Errorf("call the daemon at %s: %w; if that is keyberg-table's address, give the daemon's", c.link.address, err)
 	}
 	return fmt.Errorf("call the daemon at %s: %w", c.link.address, err)
 }

@@ -50,6 +50,8 @@ func (s *Server) newGRPC(l config.Listener) (_ front, err error) {
 	g := grpc.NewServer(
 		grpc.Creds(transport),
 		grpc.KeepaliveParams(life),
+		// By default gRPC hangs up on a client that asks more than each 5 minutes whether it is still there.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
 		grpc.MaxConcurrentStreams(uint32(min(s.limits.Calls, math.MaxInt32))),
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),

@@ -81,13 +81,26 @@ func readMetadata(md metadata.MD, identity *gate.Identity) error {
 	if identity.Hops = int(n); err != nil {
 		return fault.InvalidRequest.Errorf("the metadata %s is no small number", wire.HopsKey)
 	}
-	if capabilities != "" {
-		for name := range strings.SplitSeq(capabilities, ",") {
-			if name = strings.TrimSpace(name); name != wire.ReadRestrictions {
-				return fault.InvalidRequest.Errorf("this daemon does not know the capability %s, only %q; leave it out, or upgrade the daemon", fault.Quote(name), wire.ReadRestrictions)
-			}
-		}
-		identity.Restricts = true
+	if identity.Capability, err = widest(capabilities); err != nil {
+		return err
 	}
 	return gate.CheckUser(identity.User)
+}
+
+// widest returns the capability in a list that includes the others.
+func widest(list string) (capability string, _ error) {
+	if list == "" {
+		return "", nil
+	}
+	for name := range strings.SplitSeq(list, ",") {
+		switch name = strings.TrimSpace(name); name {
+		case wire.ReadRestrictions:
+			capability = name
+		case wire.CatalogRestrictions:
+			capability = cmp.Or(capability, name)
+		default:
+			return "", fault.InvalidRequest.Errorf("this daemon does not know the capability %s; declare %q or none, or upgrade the daemon", fault.Quote(name), wire.ReadRestrictions)
+		}
+	}
+	return capability, nil
 }

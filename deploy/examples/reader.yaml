@@ -9,7 +9,7 @@ hub:
       aws: {type: awskms, region: eu-west-1}
     # The reader takes these three sections, and jwt. aws.yaml has the issuer for EKS.
     keys:
-      - {match: alias/sales, provider: aws, tables: ["sales.*"]}
+      - {match: alias/customers, provider: aws, tables: [sales.customers]}
     groups: {file: /etc/keyberg/access/groups.txt}
     policy:
       ranger:

@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: "Prometheus finds no replica of the hub"
 
+      - alert: KeybergReaderDown
+        expr: max by (job, namespace) (up{job="keyberg-reader"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of the reader in {{ $labels.namespace }} answers"
+
       - alert: KeybergHubReplicaDown
         expr: count by (job, namespace) (up{job="keyberg-hub"} == 0)
         for: 15m

@@ -31,6 +31,21 @@ tests:
           - exp_labels: {severity: critical, job: keyberg-hub}
             exp_annotations: {summary: "Prometheus finds no replica of the hub"}
 
+  - name: "one reader is down, and then both"
+    interval: 1m
+    input_series:
+      - series: 'up{job="keyberg-reader",namespace="kb",instance="a"}'
+        values: 0x20
+      - series: 'up{job="keyberg-reader",namespace="kb",instance="b"}'
+        values: 1x9 0x10
+    alert_rule_test:
+      - {alertname: KeybergReaderDown, eval_time: 14m}
+      - alertname: KeybergReaderDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: keyberg-reader, namespace: kb}
+            exp_annotations: {summary: "No replica of the reader in kb answers"}
+
   - name: "a replica stays down, while a sidecar may"
     interval: 1m
     input_series:

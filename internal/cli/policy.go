@@ -14,6 +14,7 @@ import (
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/wire"
 )
 
 const (
@@ -67,6 +68,8 @@ func (f *policyFlags) checkUsage(cmd *cobra.Command) error {
 	switch action := policy.Action(f.action); {
 	case f.caller != "" && !policy.SpellsCaller(f.caller):
 		return errors.New("--caller is no caller's name; write it as uid:185, cert:… or jwt:…")
+	case f.restricts && f.caller == "" && !policy.SpellsCaller(f.user):
+		return errors.New("--read-restrictions needs --caller, to say which engine declares it")
 	case f.table != "":
 		if database, table, _ := strings.Cut(f.table, "."); database == "" || table == "" {
 			return errors.New("--table needs its database, as in sales.orders")
@@ -113,7 +116,9 @@ func (f *policyFlags) decide(ctx context.Context, con console, g *gate.Gate) (ga
 	if f.caller == "" && policy.SpellsCaller(f.user) {
 		who = gate.Identity{Caller: f.user}
 	}
-	who.Restricts = f.restricts
+	if f.restricts {
+		who.Capability = wire.ReadRestrictions
+	}
 	asker, err := g.Assume(ctx, who, f.groups)
 	if err != nil {
 		return gate.Verdict{}, err

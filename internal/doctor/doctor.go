@@ -71,14 +71,18 @@ func Run(ctx context.Context, opts Options, report func(Finding)) {
 		e.checkUnrouted()
 	}
 	switch {
+	case e.config != nil && e.config.Catalog != nil:
+		e.found(Skipped, "route", "examine its daemon, and read a table", "the config is keyberg-table's, which serves no key")
 	case running != nil:
-		defer running.Close()
 		e.checkRoutes(ctx, running, func(config.Route) bool { return true })
-		e.checkStatus(ctx, running)
 	case e.config != nil:
 		e.checkProviders(ctx)
 	default:
 		e.found(Skipped, "route", "start the daemon, or give a valid --config", "there is neither a daemon nor a config to try")
+	}
+	if running != nil {
+		defer running.Close()
+		e.checkStatus(ctx, running)
 	}
 }
 

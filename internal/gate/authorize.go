@@ -46,7 +46,13 @@ func (a *Asker) Authorize(ctx context.Context, access Access) error {
 	if access.NewKeyID != "" && access.NewKeyID != access.KeyID {
 		what += fmt.Sprintf(`, which takes "unwrap" on it and "wrap" on key %s`, fault.Quote(access.NewKeyID))
 	}
-	return fault.Denied.Errorf("%s is not allowed %s; \"keyberg policy check\" on the daemon's config says why", a.who, what)
+	if access.Action == policy.Scan && a.actor.User == "" {
+		what += ", and neither names a user nor is one by policy.user_mapping"
+	}
+	if access.Action == policy.Unwrap && a.who.Capability != "" {
+		what += fmt.Sprintf(`, which with the capability %q takes "scan" and a caller under policy.trusted_engines`, a.who.Capability)
+	}
+	return fault.Denied.Errorf("%s is not allowed %s; \"keyberg policy check\" on this server's config says why", a.who, what)
 }
 
 // Decide returns the verdict on an access, or why there can be none.

@@ -25,8 +25,8 @@ type Identity struct {
 	Claimed []string
 	// These are the caller's word, and so never authorize. Tags are joined by commas.
 	Source, RequestID, Tags string
-	// Restricts is the caller's word that it applies read restrictions. See [Gate.Believes].
-	Restricts bool
+	// Capability is the widest that the caller declares, if any. See [Gate.Believed].
+	Capability string
 	// Hops counts the daemons that the request has passed before this one.
 	Hops int
 }

@@ -4,7 +4,6 @@ import (
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/limits"
-	"github.com/keyberg/keyberg/internal/wire"
 )
 
 // maxDetail holds any change that can succeed.
@@ -33,6 +32,7 @@ func (g *Gate) Record(who Identity, access Access, facts Facts, outcome error) e
 		Caller:         who.Caller,
 		User:           g.UserOf(who),
 		Source:         who.Source,
+		Capabilities:   who.Capability,
 		Action:         string(access.Action),
 		Operation:      facts.Operation,
 		Detail:         facts.Detail[:min(len(facts.Detail), maxDetail)],
@@ -46,9 +46,6 @@ func (g *Gate) Record(who Identity, access Access, facts Facts, outcome error) e
 		Count:          len(facts.Batch),
 		Outcome:        "OK",
 		Cached:         facts.Cached,
-	}
-	if who.Restricts {
-		line.Capabilities = wire.ReadRestrictions
 	}
 	for _, wrapped := range facts.Batch {
 		line.Fingerprints = append(line.Fingerprints, audit.Fingerprint(wrapped))

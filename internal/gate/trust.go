@@ -5,12 +5,16 @@ import (
 	"slices"
 
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/wire"
 )
 
-// Believes reports whether who declares that it applies read restrictions, and is
-// trusted to. Without a policy that is for a hub to judge.
-func (g *Gate) Believes(who Identity) bool {
-	return who.Restricts && (g.Policy == nil || g.Policy.Trusts(who.Caller))
+// Believed returns who's capability if it is a trusted engine, and else "". Without a
+// policy that is for a hub to judge.
+func (g *Gate) Believed(who Identity) string {
+	if who.Capability == "" || g.Policy != nil && !g.Policy.Trusts(who.Caller) {
+		return ""
+	}
+	return who.Capability
 }
 
 // decideUnwrap lets an engine that applies restrictions have a key that its user
@@ -18,7 +22,7 @@ func (g *Gate) Believes(who Identity) bool {
 func (a *Asker) decideUnwrap(ctx context.Context, keyID string) (Verdict, error) {
 	g := a.gate
 	v, err := a.decide(ctx, policy.Unwrap, keyID, true)
-	if err != nil || v.Allowed || !g.Believes(a.who) {
+	if err != nil || v.Allowed || g.Believed(a.who) == "" {
 		return v, err
 	}
 	if v, err = a.decide(ctx, policy.Scan, keyID, true); err != nil || !v.Allowed {
@@ -36,6 +40,11 @@ func (a *Asker) decideUnwrap(ctx context.Context, keyID string) (Verdict, error)
 	own := g.Tables(keyID)
 	if slices.ContainsFunc(names.Tables, func(table string) bool { return !slices.Contains(own, table) }) {
 		return Verdict{why: "under another name the key protects tables that this name's route does not list"}, nil
+	}
+	if a.who.Capability != wire.ReadRestrictions && g.Hive != nil && len(own) > 0 {
+		if whole, err := a.byRangerHive(policy.Unwrap, own); err != nil || !whole.Allowed {
+			return whole, err
+		}
 	}
 	return Verdict{Allowed: true, why: `the engine is trusted to apply restrictions, and for "scan" ` + v.Why()}, nil
 }

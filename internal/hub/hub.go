@@ -100,7 +100,7 @@ func (h *Hub) Purge() {}
 
 // id includes the hops, or a request in a loop would wait for its own load.
 func (h *Hub) id(req keys.Request, wrapped []byte) cache.ID {
-	scope := []string{req.Origin.Caller, req.Origin.User, strconv.FormatBool(req.Origin.Restricts), strconv.Itoa(req.Origin.Hops)}
+	scope := []string{req.Origin.Caller, req.Origin.User, req.Origin.Capability, strconv.Itoa(req.Origin.Hops)}
 	return cache.ID{Provider: h.Name, Key: req.KeyID, AAD: req.AAD, Wrapped: wrapped, Scope: scope}
 }
 
@@ -116,9 +116,7 @@ func call[T any](ctx context.Context, h *Hub, origin keys.Origin, send func(cont
 	ctx = wire.AppendMetadata(ctx, wire.SourceKey, cmp.Or(origin.Source, h.Source))
 	ctx = wire.AppendMetadata(ctx, wire.RequestIDKey, origin.RequestID)
 	ctx = wire.AppendMetadata(ctx, wire.TagsKey, origin.Tags)
-	if origin.Restricts {
-		ctx = wire.AppendMetadata(ctx, wire.CapabilitiesKey, wire.ReadRestrictions)
-	}
+	ctx = wire.AppendMetadata(ctx, wire.CapabilitiesKey, origin.Capability)
 	ctx = wire.AppendMetadata(ctx, wire.HopsKey, strconv.Itoa(origin.Hops+1))
 	return guard.Call(ctx, h.Guard, func(ctx context.Context) (result T, err error) {
 		err = h.Replicas.try(ctx, func(c *client.Client) (err error) {

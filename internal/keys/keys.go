@@ -79,8 +79,8 @@ type Origin struct {
 	Caller, User, Source, RequestID string
 	// Tags are joined by commas.
 	Tags string
-	// Restricts says that read restrictions are applied to what the key opens.
-	Restricts bool
+	// Capability says which restrictions are applied to what the key opens, if any.
+	Capability string
 	// Hops counts the daemons that the request has passed before this one.
 	Hops int
 }

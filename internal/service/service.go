@@ -74,10 +74,10 @@ func (s *Service) Rewrap(ctx context.Context, who gate.Identity, req keys.Reques
 }
 
 // UnwrapForScan opens a table's key for a reader in this process, which keeps it from
-// the user. The reader must have passed the gate, and says whether it restricts.
-func (s *Service) UnwrapForScan(ctx context.Context, who gate.Identity, restricts bool, keyID string, wrapped []byte) (keys.Key, error) {
+// the user. The reader must have passed the gate, and has a capability of its own.
+func (s *Service) UnwrapForScan(ctx context.Context, who gate.Identity, capability, keyID string, wrapped []byte) (keys.Key, error) {
 	req := s.from(who, keys.Request{KeyID: keyID})
-	req.Origin.Restricts = restricts
+	req.Origin.Capability = capability
 	return s.Keys.Unwrap(ctx, req, wrapped)
 }
 
@@ -132,7 +132,7 @@ func (s *Service) from(who gate.Identity, req keys.Request) keys.Request {
 func (s *Service) origin(who gate.Identity) keys.Origin {
 	return keys.Origin{
 		Caller: who.Caller, User: s.Gate.UserOf(who), Source: who.Source, RequestID: who.RequestID, Tags: who.Tags,
-		Restricts: s.Gate.Believes(who), Hops: who.Hops,
+		Capability: s.Gate.Believed(who), Hops: who.Hops,
 	}
 }
 

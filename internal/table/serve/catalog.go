@@ -94,7 +94,9 @@ func (c *call) candidates(ctx context.Context) ([]string, error) {
 		listed, err := source.List(ctx, opts, func(namespace string) bool {
 			return slices.ContainsFunc(wild, func(pattern string) bool { return glob.Compile(databaseOf(pattern)).Match(namespace) })
 		})
-		if err != nil && !errors.Is(err, source.ErrNoTable) {
+		if errors.Is(err, source.ErrNoTable) {
+			c.logger.Info("the catalog refused a listing", "user", c.user(), "request_id", c.who.RequestID, "why", err)
+		} else if err != nil {
 			return nil, c.conceal(ctx, fault.GateUnavailable, "*", "the catalog cannot be asked", err)
 		}
 		names = append(names, slices.DeleteFunc(listed, func(name string) bool { return checkName(name) != nil })...)

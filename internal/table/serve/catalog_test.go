@@ -56,6 +56,9 @@ func TestTheCatalogIsAskedAsEachUserEachTime(t *testing.T) {
 	c.Refuse("bob", written)
 	wantFailure(t, bob.refusal(one), fault.Denied, "may not scan")
 	wantRows(t, bob.listing())
+
+	s.catalog = fmt.Sprintf("url: %q, login: exchange, token_file: %q", c.URL, certtest.File(t, "expired"))
+	wantFailure(t, s.at(s.replica(), "ann").refusal(one), fault.GateUnavailable, "the catalog cannot be asked")
 }
 
 func TestTheCatalogsRestrictionsAndRangersBothHold(t *testing.T) {
@@ -196,7 +199,7 @@ func TestTheSameFilesUnderAnotherNameAreRefused(t *testing.T) {
 		metadata["encryption-keys"].([]any)[0].(map[string]any)["encrypted-by-id"] = "b"
 	})
 	c.Register("own.written", forged.MetadataPath())
-	wantFailure(t, bob.refusal(command("own.written")), fault.BadCiphertext, "its key cannot be had")
+	wantFailure(t, bob.refusal(command("own.written")), fault.BadCiphertext, "does not give its key")
 
 	s.catalog += fmt.Sprintf(", folders: {sales.Written: %q}", s.table.Location)
 	moved := s.at(s.replica(), "ann")

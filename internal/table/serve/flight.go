@@ -63,15 +63,15 @@ func (h handlers) ListFlights(criteria *flight.Criteria, stream flight.FlightSer
 }
 
 func (h handlers) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
-	var schema *arrow.Schema
+	var r result
 	q, invalid := queryOf(d)
 	if err := h.do(ctx, "schema", q.Table, invalid, func(ctx context.Context, c *call) (err error) {
-		schema, err = c.describe(ctx, q)
+		r, err = c.describe(ctx, q)
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	return &flight.SchemaResult{Schema: flight.SerializeSchema(schema, memory.DefaultAllocator)}, nil
+	return &flight.SchemaResult{Schema: flight.SerializeSchema(r.schema, memory.DefaultAllocator)}, nil
 }
 
 func (h handlers) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/certtest"
 	"github.com/keyberg/keyberg/internal/daemontest"
+	"github.com/keyberg/keyberg/internal/doctor"
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/table/serve"
 	"github.com/keyberg/keyberg/internal/tabletest"
@@ -19,8 +20,8 @@ func TestEveryCallIsAudited(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(maskedAndFiltered()...).start()
 	bob, eve := s.as("bob"), s.as("eve")
-	bob.listing()
 	tickets := bob.tickets(command(written, `"endpoints": 1`))
+	bob.listing()
 	_, _ = bob.get(tickets...)
 	_, _ = eve.get(tickets...)
 	_, _ = eve.client.GetSchema(eve.ctx, command(written))
@@ -30,8 +31,8 @@ func TestEveryCallIsAudited(t *testing.T) {
 	for _, l := range append(s.reader.Audit(), s.daemon.Audit()...) {
 		got = append(got, strings.Join(strings.Fields(strings.Join([]string{l.User, l.Capabilities, l.Action, l.Operation, l.Table, l.KeyID, l.Detail, l.Outcome}, " ")), " "))
 	}
-	const want = `bob scan list OK
-bob scan plan sales.written master-1 snapshot=1001 restricted=true OK
+	const want = `bob scan plan sales.written master-1 snapshot=1001 restricted=true OK
+bob scan list OK
 bob scan read sales.written master-1 snapshot=1001 restricted=true OK
 eve scan read sales.written DENIED
 eve scan schema sales.written DENIED
@@ -39,7 +40,7 @@ bob read-restrictions unwrap master-1 OK`
 	if strings.Join(got, "\n") != want {
 		t.Errorf("the audit logs have:\n%s", strings.Join(got, "\n"))
 	}
-	if plan, unwrap := s.reader.Audit()[1], s.daemon.Audit()[0]; plan.RequestID != unwrap.RequestID || plan.Fingerprint != unwrap.Fingerprint {
+	if plan, unwrap := s.reader.Audit()[0], s.daemon.Audit()[0]; plan.RequestID != unwrap.RequestID || plan.Fingerprint != unwrap.Fingerprint {
 		t.Errorf("nothing ties %+v to %+v", plan, unwrap)
 	}
 }
@@ -86,6 +87,18 @@ func TestScansAreLimitedListedAndCanceled(t *testing.T) {
 			rows, err := ann.get(small...)
 			return err == nil && len(rows) == 1
 		})
+	}
+}
+
+func TestDoctorFindsNoFaultInAReader(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
+	var steps []string
+	doctor.Run(t.Context(), doctor.Options{ConfigFile: s.reader.Path(daemontest.ConfigFile)}, func(f doctor.Finding) {
+		steps = append(steps, fmt.Sprint(f.Step, "=", f.Verdict))
+	})
+	if got := strings.Join(steps, " "); strings.Contains(got, string(doctor.Fault)) || !strings.HasSuffix(got, "route=skip status=ok") {
+		t.Errorf("got %s", got)
 	}
 }
 

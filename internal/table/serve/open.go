@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/table/byranger"
 	"github.com/keyberg/keyberg/internal/table/restrict"
 	"github.com/keyberg/keyberg/internal/table/source"
+	"github.com/keyberg/keyberg/internal/wire"
 )
 
 // An opened table is one that the call's user may scan.
@@ -25,8 +26,9 @@ type opened struct {
 	*table.Table
 	call         *call
 	name         string
+	policies     *ranger.Policies // nil without Ranger
 	restrictions []restrict.Restrictions
-	// keyErr is why the daemon gave no key, which the caller may be told.
+	// keyErr is why the daemon gave no key, in words for the caller.
 	keyErr error
 }
 
@@ -43,7 +45,7 @@ func (c *call) open(ctx context.Context, name string) (*opened, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &opened{call: c, name: name}
+	t := &opened{call: c, name: name, policies: policies}
 	if t.Table, err = table.Load(ctx, found.Storage, found.MetadataPath, t.unwrap); err != nil {
 		return nil, t.unreadable(ctx, err)
 	}
@@ -53,7 +55,7 @@ func (c *call) open(ctx context.Context, name string) (*opened, error) {
 	if len(found.Hash) > 0 && !bytes.Equal(found.Hash, t.Hash[:]) || found.KeyID != "" && found.KeyID != t.KeyID {
 		return nil, t.unreadable(ctx, fmt.Errorf("%q is not the metadata that the catalog recorded", t.Path))
 	}
-	return t, t.gather(ctx, found, policies)
+	return t, t.gather(ctx, found)
 }
 
 // ranger returns the policies, or nil without Ranger, if they let the user read some of a table.
@@ -90,7 +92,7 @@ func (t *opened) authorize(ctx context.Context) error {
 }
 
 // gather collects the catalog's restrictions and Ranger's.
-func (t *opened) gather(ctx context.Context, found *source.Found, policies *ranger.Policies) error {
+func (t *opened) gather(ctx context.Context, found *source.Found) error {
 	c := t.call
 	fromCatalog, err := restrict.Parse(found.Restrictions)
 	if err != nil {
@@ -99,11 +101,11 @@ func (t *opened) gather(ctx context.Context, found *source.Found, policies *rang
 	if !fromCatalog.IsZero() && !c.svc.Catalog.AsksAsUser() {
 		return t.inapplicable(ctx, errors.New("the catalog has restrictions for the server's own login, and so perhaps others for the user; choose another catalog.login"))
 	}
-	if t.restrictions = append(t.restrictions, fromCatalog); policies == nil {
+	if t.restrictions = append(t.restrictions, fromCatalog); t.policies == nil {
 		return nil
 	}
 	database, name, _ := strings.Cut(t.name, ".")
-	fromRanger, err := byranger.Restrictions(policies, c.asker.Subject(), database, name, t.CurrentSchema(), t.Schemas())
+	fromRanger, err := byranger.Restrictions(t.policies, c.asker.Subject(), database, name, t.CurrentSchema(), t.Schemas())
 	if errors.Is(err, byranger.ErrDenied) {
 		return c.deny(t.name, err.Error())
 	} else if err != nil {
@@ -113,14 +115,27 @@ func (t *opened) gather(ctx context.Context, found *source.Found, policies *rang
 	return nil
 }
 
-// unwrap asks the daemon. A server with no source of restrictions does not claim to
-// apply any, or one that was never told of Ranger would show its users everything.
+// capability claims no more than this server does for the user. So if it lacks Ranger, or
+// by other groups or older policies finds her unrestricted, a daemon that knows better keeps the key.
+func (t *opened) capability() string {
+	c := t.call
+	switch {
+	case t.policies != nil && !t.policies.Tables(c.asker.Subject(), "select", c.svc.Gate.Tables(t.KeyID)).Allowed:
+		return wire.ReadRestrictions
+	case c.svc.Catalog.AsksAsUser():
+		return wire.CatalogRestrictions
+	}
+	return ""
+}
+
 func (t *opened) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
 	c := t.call
-	restricts := c.svc.Gate.Hive != nil || c.svc.Catalog.AsksAsUser()
-	key, err := c.svc.UnwrapForScan(ctx, c.who, restricts, keyID, wrapped)
+	key, err := c.svc.UnwrapForScan(ctx, c.who, t.capability(), keyID, wrapped)
+	if errors.Is(err, fault.Denied) && t.capability() != wire.ReadRestrictions {
+		err = fmt.Errorf("%w; if the daemon restricts the user by Ranger, this server needs the same policies and groups", err)
+	}
 	if err != nil {
-		t.keyErr = fmt.Errorf("table %s: its key cannot be had: %w", fault.Quote(t.name), err)
+		t.keyErr = c.conceal(ctx, fault.ReasonOf(err), t.name, "the daemon does not give its key", err)
 		return nil, err
 	}
 	c.facts.Wrapped, c.facts.Cached = wrapped, key.Cached

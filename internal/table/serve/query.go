@@ -81,7 +81,11 @@ func decode(text []byte, into any) error {
 
 func checkName(name string) error {
 	database, table, _ := strings.Cut(name, ".")
-	if database == "" || table == "" || len(name) > maxName || !limits.Printable(name) || strings.ContainsAny(name, "*/") || strings.Contains(table, ".") {
+	// A catalog might trim a name, and find a table that Ranger's policies were not asked about.
+	plain := func(part string) bool {
+		return part != "" && part == strings.TrimSpace(part) && !strings.ContainsAny(part, ".*/")
+	}
+	if !plain(database) || !plain(table) || len(name) > maxName || !limits.Printable(name) {
 		return fault.InvalidRequest.Errorf(`%s is not a table's name; write it as in "sales.orders"`, fault.Quote(name))
 	}
 	return nil
@@ -107,12 +111,8 @@ func (t *opened) view(ctx context.Context, q query, salt []byte) (*restrict.View
 	return view, err
 }
 
-// describe returns the schema of a query's result.
-func (t *opened) describe(ctx context.Context, q query) (*arrow.Schema, error) {
-	view, err := t.view(ctx, q, nil)
-	if err != nil {
-		return nil, err
-	}
+// schemaOf returns that of a view's result.
+func (t *opened) schemaOf(ctx context.Context, view *restrict.View) (*arrow.Schema, error) {
 	stored, err := scan.ArrowSchema(t.Table, t.CurrentSchema(), view.Stored())
 	if err != nil {
 		return nil, t.unreadable(ctx, err)

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	icetable "github.com/apache/iceberg-go/table"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/restrict"
 	"github.com/keyberg/keyberg/internal/table/scan"
@@ -37,30 +37,53 @@ type plan struct {
 	expires time.Time
 }
 
-func (c *call) plan(ctx context.Context, q query) (p plan, err error) {
+// A result is what a query would give, checked as far as can be without its data files.
+type result struct {
+	schema *arrow.Schema
+	shape  []byte
+	// snapshot is nil if the table has none, and key is then empty.
+	snapshot *icetable.Snapshot
+	key      secret.Bytes
+}
+
+// describe unlocks the table first: not even a copy's columns may be shown.
+func (c *call) describe(ctx context.Context, q query) (r result, err error) {
+	if err := c.take(ctx, c.planning); err != nil {
+		return r, err
+	}
+	defer func() { <-c.planning }()
 	t, err := c.open(ctx, q.Table)
 	if err != nil {
-		return p, err
+		return r, err
 	}
-	if p.schema, err = t.describe(ctx, q); err != nil {
-		return p, err
+	if r.snapshot, err = t.choose(q); r.snapshot != nil {
+		r.key, err = t.unlock(ctx, r.snapshot)
 	}
-	snapshot, err := t.choose(q)
-	if err != nil || snapshot == nil {
-		return p, err
-	}
-	key, err := t.unlock(ctx, snapshot)
 	if err != nil {
+		return r, err
+	}
+	view, err := t.view(ctx, q, nil)
+	if err != nil {
+		return r, err
+	}
+	r.shape = shapeOf(view.Schema())
+	r.schema, err = t.schemaOf(ctx, view)
+	return r, err
+}
+
+func (c *call) plan(ctx context.Context, q query) (p plan, err error) {
+	r, err := c.describe(ctx, q)
+	if p.schema = r.schema; err != nil || r.snapshot == nil {
 		return p, err
 	}
-	q.Snapshot, q.Endpoints, q.Columns = snapshotName(strconv.FormatInt(snapshot.SnapshotID, 10)), cmp.Or(q.Endpoints, &c.scans.Endpoints), nil
+	q.Snapshot, q.Endpoints, q.Columns = snapshotName(strconv.FormatInt(r.snapshot.SnapshotID, 10)), cmp.Or(q.Endpoints, &c.scans.Endpoints), nil
 	for _, field := range p.schema.Fields() {
 		q.Columns = append(q.Columns, field.Name)
 	}
 	p.expires = time.Now().Add(c.scans.TicketLifetime).UTC()
-	common := ticket{Query: q, User: c.user(), Expires: p.expires, Nonce: rand.Text(), Shape: shapeOf(p.schema)}
+	common := ticket{Query: q, User: c.user(), Expires: p.expires, Nonce: rand.Text(), Shape: r.shape}
 	for common.Endpoint = range *q.Endpoints {
-		sealed, err := common.seal(key)
+		sealed, err := common.seal(r.key)
 		if err != nil {
 			return p, err
 		}
@@ -90,14 +113,23 @@ type sender func(*arrow.Schema, iter.Seq2[arrow.RecordBatch, error]) error
 
 // read serves one endpoint, under the restrictions of this moment.
 func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sender) error {
+	switch {
+	case claimed.User != c.user():
+		return fault.Denied.Errorf("the ticket is another user's; %s must ask for its own", c.who)
+	case time.Now().After(claimed.Expires):
+		return fault.InvalidRequest.Errorf("the ticket has expired; ask for a new one")
+	}
+	if err := c.take(ctx, c.reading); err != nil {
+		return err
+	}
+	defer func() { <-c.reading }()
 	t, view, err := c.redeem(ctx, claimed, sealed)
 	if err != nil {
 		return err
 	}
-	if err := c.takeSlot(ctx); err != nil {
-		return err
+	if !bytes.Equal(shapeOf(view.Schema()), claimed.Shape) {
+		return fault.InvalidRequest.Errorf("the table's columns have changed since the ticket was given; ask for a new one")
 	}
-	defer func() { <-c.slots }()
 	files, err := scan.NewPlan(ctx, t.Table, scan.Options{
 		Snapshot: string(claimed.Query.Snapshot), CurrentSchema: true, Columns: view.Stored(), Readers: readers,
 		Keep: func(file iceberg.DataFile, spec *iceberg.PartitionSpec) bool {
@@ -111,14 +143,10 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sen
 	if err != nil {
 		return t.unreadable(ctx, err)
 	}
-	schema := view.Arrow(files.Arrow)
-	if !bytes.Equal(shapeOf(schema), claimed.Shape) {
-		return fault.InvalidRequest.Errorf("the table's columns have changed since the ticket was given; ask for a new one")
-	}
 	if err := c.record(nil); err != nil {
 		return err
 	}
-	return send(schema, func(yield func(arrow.RecordBatch, error) bool) {
+	return send(view.Arrow(files.Arrow), func(yield func(arrow.RecordBatch, error) bool) {
 		for batch, err := range view.Apply(files.Read(ctx, files.Tasks)) {
 			if err != nil {
 				err = t.unreadable(ctx, err)
@@ -130,14 +158,8 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sen
 	})
 }
 
-// redeem checks a ticket, and that its user may still scan.
+// redeem checks that a ticket is ours, and that its user may still scan.
 func (c *call) redeem(ctx context.Context, claimed ticket, sealed []byte) (*opened, *restrict.View, error) {
-	switch {
-	case claimed.User != c.user():
-		return nil, nil, fault.Denied.Errorf("the ticket is another user's; %s must ask for its own", c.who)
-	case time.Now().After(claimed.Expires):
-		return nil, nil, fault.InvalidRequest.Errorf("the ticket has expired; ask for a new one")
-	}
 	t, err := c.open(ctx, claimed.Query.Table)
 	if err != nil {
 		return nil, nil, err
@@ -159,45 +181,4 @@ func (c *call) redeem(ctx context.Context, claimed ticket, sealed []byte) (*open
 	}
 	view, err := t.view(ctx, claimed.Query, salt)
 	return t, view, err
-}
-
-func (c *call) takeSlot(ctx context.Context) error {
-	select {
-	case c.slots <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case c.slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(c.scans.Wait):
-		return fault.QueueFull.Errorf("the server is reading %d endpoints, which is scans.max_running; try again, with fewer at once", c.scans.MaxRunning)
-	}
-}
-
-// list calls found for each table that the user may scan, with the columns that she may see.
-func (c *call) list(ctx context.Context, found func(name string, schema *arrow.Schema) error) error {
-	names, err := c.candidates(ctx)
-	if err == nil {
-		err = c.record(nil)
-	}
-	for i := 0; i < len(names) && err == nil; i++ {
-		var schema *arrow.Schema
-		if schema, err = c.describe(ctx, query{Table: names[i]}); err == nil {
-			err = found(names[i], schema)
-		} else if errors.Is(err, fault.Denied) || errors.Is(err, fault.FileFailed) {
-			err = nil
-		}
-	}
-	return err
-}
-
-func (c *call) describe(ctx context.Context, q query) (*arrow.Schema, error) {
-	t, err := c.open(ctx, q.Table)
-	if err != nil {
-		return nil, err
-	}
-	return t.describe(ctx, q)
 }

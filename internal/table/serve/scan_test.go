@@ -47,7 +47,7 @@ func TestEachUserGetsHerOwnRows(t *testing.T) {
 func TestTheReaderGivesOutNoKey(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
-	if _, err := s.reader.Client().As("ann").UnwrapKey(t.Context(), client.UnwrapRequest{KeyID: tabletest.KeyID, Wrapped: []byte("x")}); err == nil || !strings.Contains(err.Error(), "unknown service") {
+	if _, err := s.reader.Client().As("ann").UnwrapKey(t.Context(), client.UnwrapRequest{KeyID: tabletest.KeyID, Wrapped: []byte("x")}); err == nil || !strings.Contains(err.Error(), "give the daemon's") {
 		t.Errorf("unwrap gives %v", err)
 	}
 	ann := s.as("ann")
@@ -56,13 +56,40 @@ func TestTheReaderGivesOutNoKey(t *testing.T) {
 	}
 }
 
-func TestAReaderWithNoSourceOfRestrictionsDoesNotClaimToApplyAny(t *testing.T) {
+func TestAReaderThatMissesRangersRestrictionsGetsNoKey(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(maskedAndFiltered()...).start()
-	s.policies = nil
-	forgetful := s.replica()
-	wantRows(t, s.at(forgetful, "ann").rows(command(written)), plainRows(0, 10)...)
-	wantFailure(t, s.at(forgetful, "bob").refusal(command(written)), fault.Denied, "its key cannot be had")
+	for name, mislead := range map[string]func(*site){
+		"no source at all":    func(s *site) { s.policies = nil },
+		"only a catalog":      func(s *site) { s.policies, _ = nil, s.withCatalog() },
+		"other policies":      func(s *site) { s.underRanger() },
+		"those and a catalog": func(s *site) { s.underRanger().withCatalog() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(maskedAndFiltered()...).start()
+			tickets := s.as("bob").tickets(command(written))
+			mislead(s)
+			misled := s.replica()
+			wantRows(t, s.at(misled, "ann").rows(command(written)), plainRows(0, 10)...)
+			wantFailure(t, s.at(misled, "bob").refusal(command(written)), fault.Denied, "does not give its key")
+			rows, err := s.at(misled, "bob").get(tickets...)
+			wantRows(t, rows)
+			wantFailure(t, err, fault.Denied, "does not give its key")
+		})
+	}
+}
+
+func TestAReaderThatMissesTheCatalogsRestrictionsGetsNoKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
+	wantFailure(t, s.as("bob").refusal(command(written)), fault.Denied, "does not give its key")
+	wantFailure(t, s.at(s.underRanger().replica(), "bob").refusal(command(written)), fault.Denied, "does not give its key")
+}
+
+func TestARestrictionOnOneTableLeavesTheKeysOthersWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(rangertest.On("sales.other").Filter("id < 0", "bob"))
+	s.tables = "sales.*"
+	wantRows(t, s.start().as("bob").rows(command(written)), plainRows(0, 10)...)
 }
 
 func TestABadQuerySaysWhatIsWrong(t *testing.T) {
@@ -71,6 +98,7 @@ func TestABadQuerySaysWhatIsWrong(t *testing.T) {
 	for words, d := range map[string]*flight.FlightDescriptor{
 		"not a table's name":  command("written"),
 		`"sales.*" is not`:    command("sales.*"),
+		`"sales.a " is not`:   command("sales.a "),
 		`"" is not`:           {},
 		`unknown field "lim`:  command(written, `"limit": 5`),
 		"is not JSON":         {Type: flight.DescriptorCMD, Cmd: []byte("SELECT 1")},
@@ -117,12 +145,14 @@ func TestListingsAndSchemasShowOnlyWhatTheUserMaySee(t *testing.T) {
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(
 		rangertest.On(written+".name").Deny("select", "bob"), rangertest.On("sales.secret.*").Deny("select", "bob"))
 	s.tables = "sales.*"
-	s.catalog = fmt.Sprintf("tables: {%s: %q, sales.secret: %[2]q, hr.pay: %[2]q, sales.lost: gone.json}", written, s.table.MetadataPath())
+	s.catalog = fmt.Sprintf("tables: {%s: %q, sales.secret: %[2]q, sales.copy: %[2]q, hr.pay: %[2]q, sales.lost: gone.json}", written, s.table.MetadataPath())
 	s.start()
 	bob := s.as("bob")
-	wantRows(t, s.as("ann").listing(), "sales.secret id name", written+" id name")
+	wantRows(t, s.as("ann").listing(), written+" id name")
 	wantRows(t, bob.listing(), written+" id")
 	wantRows(t, s.as("eve").listing())
+	_, err := bob.client.GetSchema(bob.ctx, command("sales.copy"))
+	wantFailure(t, err, fault.Denied, "may not scan")
 
 	schema, err := bob.client.GetSchema(bob.ctx, command(written))
 	must(t, err)
@@ -144,6 +174,12 @@ func TestListingsAndSchemasShowOnlyWhatTheUserMaySee(t *testing.T) {
 	if hidden, absent := words(command("sales.secret"), "secret"), words(command("sales.nothing"), "nothing"); hidden != absent || hidden == "" {
 		t.Errorf("a hidden table gives %q, and none %q", hidden, absent)
 	}
+
+	must(t, os.Remove(s.table.MetadataPath()))
+	stream, err := bob.client.ListFlights(bob.ctx, &flight.Criteria{})
+	must(t, err)
+	_, err = stream.Recv()
+	wantFailure(t, err, fault.FileFailed, "it cannot be read")
 }
 
 func TestCountsAndSizesDoNotDependOnHiddenRows(t *testing.T) {

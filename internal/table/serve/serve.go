@@ -14,6 +14,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -32,7 +33,7 @@ type Reader struct{}
 func (Reader) Check(catalog *config.Catalog) error {
 	opts, err := optionsOf(catalog)
 	if catalog.Login == config.Forward {
-		opts.Token = "a caller's"
+		opts.Token = "any" // so that the URL is checked as one that gets tokens
 	}
 	if err = cmp.Or(err, opts.Check()); err != nil {
 		return fmt.Errorf("catalog: %w", err)
@@ -42,7 +43,8 @@ func (Reader) Check(catalog *config.Catalog) error {
 
 // Open implements [daemon.Reader].
 func (Reader) Open(scans config.Scans, svc func() *service.Service, logger *slog.Logger) func(grpc.ServiceRegistrar) {
-	s := &server{scans: scans, service: svc, logger: logger, slots: make(chan struct{}, scans.MaxRunning)}
+	s := &server{scans: scans, service: svc, logger: logger}
+	s.planning, s.reading = make(chan struct{}, scans.MaxRunning), make(chan struct{}, scans.MaxRunning)
 	return s.register
 }
 
@@ -51,8 +53,9 @@ type server struct {
 	service func() *service.Service
 	logger  *slog.Logger
 	stores  source.Stores
-	// slots has a value for each endpoint that is being read.
-	slots chan struct{}
+	// These have a value for each call that has a table in memory. They are two, so that
+	// long reads hold up no planning.
+	planning, reading chan struct{}
 }
 
 // A call is one request, on one goroutine.
@@ -99,6 +102,23 @@ func (c *call) enter(ctx context.Context) (err error) {
 	}
 	c.pass, err = c.asker.Admit(ctx, c.access)
 	return err
+}
+
+// take waits for a place among slots, which the caller must give back.
+func (c *call) take(ctx context.Context, slots chan<- struct{}) error {
+	select {
+	case slots <- struct{}{}:
+		return nil
+	default: // a free place must win over a wait of 0
+	}
+	select {
+	case slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(c.scans.Wait):
+		return fault.QueueFull.Errorf("the server is busy with %d such calls, which is scans.max_running; try again, with fewer at once", c.scans.MaxRunning)
+	}
 }
 
 // record audits an outcome. A stream calls it before its first message.

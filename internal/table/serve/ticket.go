@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/secret"
@@ -82,7 +82,9 @@ func (t ticket) covers(path string) bool {
 	return binary.BigEndian.Uint64(hash[:])%uint64(*t.Query.Endpoints) == uint64(t.Endpoint)
 }
 
-func shapeOf(schema *arrow.Schema) []byte {
-	hash := sha256.Sum256([]byte(schema.Fingerprint()))
+// shapeOf covers each column's id, name and type.
+func shapeOf(schema *iceberg.Schema) []byte {
+	text, _ := json.Marshal(schema.Fields()) // they were parsed from JSON
+	hash := sha256.Sum256(text)
 	return hash[:16]
 }

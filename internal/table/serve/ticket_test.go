@@ -94,7 +94,7 @@ func TestATicketEndsWithItsLifetimeOrItsSchema(t *testing.T) {
 	must(t, err)
 	wantRows(t, rows, plainRows(0, 10)...)
 	edit(func(fields []any) []any {
-		fields[1].(map[string]any)["required"] = false
+		fields[1].(map[string]any)["id"], fields[2].(map[string]any)["id"] = 3, 2
 		return fields
 	})
 	_, err = ann.get(tickets...)

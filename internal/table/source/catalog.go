@@ -20,7 +20,7 @@ const (
 )
 
 // ErrNoTable matches the errors that say: the catalog has no such table, it is no
-// Iceberg table, or the catalog refuses this user.
+// Iceberg table, or the catalog refuses this user. A login that fails is none of these.
 var ErrNoTable = errors.New("no such table")
 
 var errTooMany = fmt.Errorf("there are more than %d names to list; ask for a table by its name", maxListed)

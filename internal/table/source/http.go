@@ -75,10 +75,6 @@ func (c *restClient) send(request *http.Request, token string, limit int64) (sta
 	return 0, nil, errors.New(err.Error())
 }
 
-func isRefusal(status int) bool {
-	return status == http.StatusUnauthorized || status == http.StatusForbidden || status == statusTokenExpired
-}
-
 func statusText(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
 }
@@ -99,9 +95,11 @@ func (c *restClient) get(ctx context.Context, address string, into any, ifMissin
 			return errors.New("the answer is cut short, or not that of an Iceberg REST catalog; check the catalog's URL")
 		}
 		return nil
-	case isRefusal(status) && c.token == "":
-		advice = noTable("it was sent no token, and needs one that may load the table")
-	case isRefusal(status):
+	case status == http.StatusUnauthorized && c.token == "":
+		advice = errors.New("it was sent no token, and needs one that may load the table")
+	case status == http.StatusUnauthorized || status == statusTokenExpired:
+		advice = errors.New("the token has expired, or is not one that it takes")
+	case status == http.StatusForbidden:
 		advice = noTable("it needs a token that may load the table")
 	case status == http.StatusNotFound:
 		advice = ifMissing

@@ -94,7 +94,9 @@ func (c *restClient) exchange(ctx context.Context, address, actor, user string) 
 		said += " (" + code + ")"
 	}
 	switch {
-	case status == http.StatusBadRequest || isRefusal(status):
+	case status == http.StatusUnauthorized || status == statusTokenExpired || answer.Error == "invalid_client":
+		return "", fmt.Errorf("the server answered %s; check the token in the catalog's token file", said)
+	case status == http.StatusBadRequest || status == http.StatusForbidden:
 		return "", noTable("the server answered " + said + "; it must know the user, and let the token's owner act for others")
 	case status != http.StatusOK:
 		return "", fmt.Errorf("the server answered %s; check the token URL, or try again later", said)

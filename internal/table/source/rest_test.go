@@ -76,8 +76,8 @@ func TestRESTFailures(t *testing.T) {
 		noTable bool
 	}{
 		{"a.other", opts, "check the table's name", true},
-		{"a.t", source.Options{Catalog: opts.Catalog}, "sent no token", true},
-		{"a.t", source.Options{Catalog: opts.Catalog, Token: "hunter2"}, "401 Unauthorized", true},
+		{"a.t", source.Options{Catalog: opts.Catalog}, "sent no token", false},
+		{"a.t", source.Options{Catalog: opts.Catalog, Token: "hunter2"}, "401 Unauthorized", false},
 		{"a.t", source.Options{Catalog: opts.Catalog, Token: "hunter2\n"}, "Authorization", false},
 		{"a.t", source.Options{Catalog: opts.Catalog, Token: "dummy", Warehouse: "other"}, "and warehouse", false},
 		{"a.t", source.Options{Catalog: opts.Catalog, TokenFile: t.TempDir() + "/hunter2"}, "no such file", false},
@@ -163,7 +163,7 @@ func TestAFailedExchangeLoadsNothing(t *testing.T) {
 	c.Trust("reader")
 	try("stranger", "", "invalid_grant", true)
 	try("ann\xff", "", "UTF-8", true)
-	try("ann", broken(t, 401, `{"error": "hunter2"}`), "401", true)
+	try("ann", broken(t, 401, `{"error": "hunter2"}`), "401", false)
 	try("ann", broken(t, 500, `{"access_token": "hunter2-ann"}`), "500", false)
 	try("ann", broken(t, 307, ""), "307", false)
 	for _, body := range []string{"", "{}", `{"access_token": ""}`, `{"access_token": "hunter2-reader"}`} {
