@@ -83,30 +83,36 @@ func (b *binder) operand(node any, other dataType) (operand, error) {
 	case typeOf(node) == "reference":
 		return b.reference(members)
 	case typeOf(node) == "apply":
-		return b.apply(members)
+		return b.apply(members, other)
 	}
 	return operand{}, fmt.Errorf("a reference, a literal or a function is needed in place of %s", show(node))
 }
 
 // bindBoth begins with the side that has a type of its own, by which the other may then be read.
-func bindBoth(left, right any, bind func(any, dataType) (operand, error)) (l, r operand, err error) {
-	untyped := func(node any) bool {
-		members, _ := node.(object)
-		return isLiteral(node) && !members.has("data-type")
-	}
+// If neither has, both are read by outer, which may be zero.
+func bindBoth(left, right any, outer dataType, bind func(any, dataType) (operand, error)) (l, r operand, err error) {
 	if untyped(left) && !untyped(right) {
-		r, l, err = bindBoth(right, left, bind)
+		r, l, err = bindBoth(right, left, outer, bind)
 		return l, r, err
 	}
-	if l, err = bind(left, dataType{}); err != nil {
+	if l, err = bind(left, outer); err != nil {
 		return l, r, err
 	}
-	other := l.typ
-	if untyped(left) {
-		other = dataType{}
+	if !untyped(left) {
+		outer = l.typ
 	}
-	r, err = bind(right, other)
+	r, err = bind(right, outer)
 	return l, r, err
+}
+
+// untyped is true of a literal with no data-type, and of an if_else between such.
+func untyped(node any) bool {
+	members, _ := node.(object)
+	if isLiteral(node) {
+		return members["data-type"] == nil
+	}
+	arguments, _ := members["arguments"].([]any)
+	return len(arguments) == arities["if_else"] && untyped(arguments[1]) && untyped(arguments[2])
 }
 
 // subject binds what a test is of, in the new form or the old. The node must have the other members too.
@@ -131,7 +137,7 @@ func (b *binder) sides(node object) (left, right operand, err error) {
 		if err := node.expect("left", "right"); err != nil {
 			return left, right, err
 		}
-		return bindBoth(node["left"], node["right"], b.operand)
+		return bindBoth(node["left"], node["right"], dataType{}, b.operand)
 	}
 	if left, err = b.subject(node, dataType{}, "value"); err != nil {
 		return left, right, err

@@ -148,6 +148,20 @@ func TestBindRefuses(t *testing.T) {
 	refuses(t, unary("is-null", `{"type":"reference","name":"a"}`), nested(), false, "by id")
 }
 
+func TestAUsersOwnFunctionsAreBounded(t *testing.T) {
+	many := ref(1)
+	for range 65 {
+		many = call("truncate", "9", many)
+	}
+	long := call("if_else", unary("is-null", ref(1)), `"`+strings.Repeat("x", 1025)+`"`, `"b"`)
+	for want, value := range map[string]string{"more than 64 functions": many, "more than 1024 bytes": long} {
+		refuses(t, unary("is-null", value), oneColumn("string"), true, want)
+		if _, err := expr.Bind([]byte(unary("is-null", value)), oneColumn("string"), false); err != nil {
+			t.Errorf("a catalog's filter is refused: %v", err)
+		}
+	}
+}
+
 func TestDepth(t *testing.T) {
 	schema, text := oneColumn("int"), unary("is-null", ref(1))
 	for range expr.MaxDepth - 2 {

@@ -84,6 +84,10 @@ func TestOneValue(t *testing.T) {
 	for _, c := range []struct{ typ, value, holds string }{
 		{"int", `6`, binary("gt", x, "5.5")},
 		{"int", `5`, binary("eq", x, "5.0")},
+		{"int", `5`, binary("eq", x, `{"type":"literal","value":5,"data-type":null}`)},
+		{"double", `2`, binary("gt", x, call("if_else", unary("not-null", x), "1.1", "2.1"))},
+		{"date", `"2001-01-01"`, binary("lt", call("if_else", unary("is-null", x), "null", call("if_else", "true", `"2000-01-01"`, `"2002-01-01"`)), x)},
+		{"decimal(9,2)", `"14.20"`, binary("eq", x, call("if_else", unary("not-null", x), `"14.20"`, `"1.00"`))},
 		{"int", `5`, binary("lt", x, "1e300")},
 		{"int", `5`, binary("gt", x, "1e-30")},
 		{"int", `5`, binary("lt", x, "3000000000")},

@@ -13,6 +13,12 @@ import (
 	"github.com/apache/iceberg-go"
 )
 
+// A function may walk its argument for every row, so these bound what a user's own filter can cost.
+const (
+	maxCalls    = 64
+	maxArgument = 1 << 10
+)
+
 // arities has the functions of the catalog iceberg_functions.
 var arities = map[string]int{"if_else": 3, "identity": 1, "year": 1, "month": 1, "day": 1, "hour": 1, "bucket": 2, "truncate": 2}
 
@@ -29,7 +35,7 @@ func functionName(node any) (string, error) {
 		`with if_else, identity, year, month, day, hour, bucket or truncate`)
 }
 
-func (b *binder) apply(node object) (operand, error) {
+func (b *binder) apply(node object, other dataType) (operand, error) {
 	if err := node.expect("function", "arguments"); err != nil {
 		return operand{}, err
 	}
@@ -41,8 +47,11 @@ func (b *binder) apply(node object) (operand, error) {
 	if len(arguments) != arities[name] {
 		return operand{}, fmt.Errorf("the arguments of %s must be a list of %d", name, arities[name])
 	}
+	if err := b.count(); err != nil {
+		return operand{}, err
+	}
 	if name == "if_else" {
-		return b.ifElse(arguments[0], arguments[1], arguments[2])
+		return b.ifElse(arguments[0], arguments[1], arguments[2], other)
 	}
 	var width int64
 	if len(arguments) == 2 {
@@ -61,10 +70,21 @@ func (b *binder) apply(node object) (operand, error) {
 	return last.transform(name, width)
 }
 
+func (b *binder) count() error {
+	if b.calls++; b.names && b.calls > maxCalls {
+		return fmt.Errorf("the filter calls more than %d functions; simplify it", maxCalls)
+	}
+	return nil
+}
+
 // argument is as [binder.operand], but allows null and predicates too.
 func (b *binder) argument(node any, other dataType) (operand, error) {
 	if isLiteral(node) {
-		if l, err := parseLiteral(node); err == nil && l.raw == nil {
+		l, err := parseLiteral(node)
+		if text, _ := l.raw.(string); b.names && len(text) > maxArgument {
+			return operand{}, fmt.Errorf("a function's argument has more than %d bytes; shorten it", maxArgument)
+		}
+		if err == nil && l.raw == nil {
 			if l.typ.kind == "" {
 				l.typ.kind = kindUnknown
 			}
@@ -77,12 +97,12 @@ func (b *binder) argument(node any, other dataType) (operand, error) {
 	return b.operand(node, other)
 }
 
-func (b *binder) ifElse(condition, whenTrue, whenFalse any) (operand, error) {
+func (b *binder) ifElse(condition, whenTrue, whenFalse any, other dataType) (operand, error) {
 	holds, err := b.predicate(condition)
 	if err != nil {
 		return operand{}, err
 	}
-	yes, no, err := bindBoth(whenTrue, whenFalse, b.argument)
+	yes, no, err := bindBoth(whenTrue, whenFalse, other, b.argument)
 	if err != nil {
 		return operand{}, err
 	}
@@ -99,6 +119,9 @@ func (b *binder) ifElse(condition, whenTrue, whenFalse any) (operand, error) {
 // termTransform binds the older spelling of a function, such as bucket[16].
 func (b *binder) termTransform(node object) (operand, error) {
 	if err := node.expect("transform", "term"); err != nil {
+		return operand{}, err
+	}
+	if err := b.count(); err != nil {
 		return operand{}, err
 	}
 	name, _ := node["transform"].(string)

@@ -65,8 +65,10 @@ func parseLiteral(node any) (l literal, err error) {
 	if err := members.expect("value", "data-type"); err != nil {
 		return l, err
 	}
-	l.raw = members["value"]
-	l.typ, err = parseType(members["data-type"])
+	// A generated client may write null for a member that is not set.
+	if l.raw = members["value"]; members["data-type"] != nil {
+		l.typ, err = parseType(members["data-type"])
+	}
 	return l, err
 }
 

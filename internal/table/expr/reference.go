@@ -19,6 +19,8 @@ type binder struct {
 	byName map[string][]*column
 	// used has the columns that were referred to, each once.
 	used []*column
+	// calls counts the functions so far.
+	calls int
 }
 
 func newBinder(schema *iceberg.Schema, names bool) *binder {

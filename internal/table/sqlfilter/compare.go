@@ -121,6 +121,8 @@ func family(typ iceberg.Type) string {
 		return "floating"
 	case iceberg.DecimalType:
 		return fmt.Sprint("decimal of scale ", typ.Scale())
+	case iceberg.FixedType:
+		return typ.String()
 	case iceberg.BooleanType, iceberg.StringType, iceberg.UUIDType, iceberg.BinaryType, iceberg.DateType, iceberg.TimeType,
 		iceberg.TimestampType, iceberg.TimestampTzType, iceberg.TimestampNsType, iceberg.TimestampTzNsType:
 		return typ.Type()
@@ -135,6 +137,10 @@ func between(o, low, high operand, want bool) (predicate, error) {
 }
 
 func in(o operand, list []operand, want bool) (predicate, error) {
+	// Such a constant is read, and written, once for each item.
+	if len(o.text)*len(list) > maxBytes {
+		return predicate{}, fmt.Errorf("%s is too long to stand before an IN of %d items", o, len(list))
+	}
 	var terms []predicate
 	var values []any
 	for _, item := range list {

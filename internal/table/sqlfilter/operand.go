@@ -81,7 +81,7 @@ func (o operand) exact() *big.Rat {
 var escapes = map[byte]string{'\\': `\`, '\'': `'`, '"': `"`, 'n': "\n", 'r': "\r", 't': "\t", '%': `\%`, '_': `\_`}
 
 // quoted reads a string, before which may stand the type date or timestamp.
-func quoted(typ, source string, schema *iceberg.Schema) (operand, error) {
+func quoted(typ, source string, columns []iceberg.NestedField) (operand, error) {
 	var text strings.Builder
 	for i := 1; i < len(source)-1; i++ {
 		if source[i] != '\\' {
@@ -102,7 +102,7 @@ func quoted(typ, source string, schema *iceberg.Schema) (operand, error) {
 		if _, _, ok := o.moment(); !ok {
 			return operand{}, fmt.Errorf("%.40q is not a valid %s; %s", o.text, typ, momentHint)
 		}
-	case source[0] == '"' && len(named(schema.Fields(), o.text)) > 0:
+	case source[0] == '"' && len(named(columns, o.text)) > 0:
 		// To Hive it is a string, but its author may be used to Trino or DuckDB.
 		return operand{}, fmt.Errorf("%.80q could be a string or a column; use single quotes or back quotes", o.text)
 	}
@@ -110,8 +110,8 @@ func quoted(typ, source string, schema *iceberg.Schema) (operand, error) {
 }
 
 // column finds a column or, after dots, a member of a struct.
-func column(source string, schema *iceberg.Schema) (operand, error) {
-	o, fields := operand{kind: columnKind}, schema.Fields()
+func column(source string, fields []iceberg.NestedField) (operand, error) {
+	o := operand{kind: columnKind}
 	for _, name := range nameStep.FindAllString(source, -1) {
 		if name[0] == '`' {
 			name = strings.ReplaceAll(name[1:len(name)-1], "``", "`")

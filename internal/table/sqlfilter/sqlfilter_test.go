@@ -113,40 +113,41 @@ func TestTranslate(t *testing.T) {
 }
 
 var refusals = map[string]string{
-	"":                                  "ends before",
-	"i =":                               "ends before",
-	"(i = 1":                            "ends before",
-	"i = 1) OR (TRUE":                   `syntax error at ")"`,
-	"i = 1 AND OR b":                    `syntax error at "OR"`,
-	"i -1 = 2":                          `syntax error at "-1"`,
-	"i IN ()":                           "syntax error",
-	"i + l = 2":                         "cannot read the SQL",
-	"b; b":                              "cannot read the SQL",
-	"i = ?":                             "cannot read the SQL",
-	"b || b":                            "as words",
-	"b && b":                            "as words",
-	"!b":                                "as words",
-	"b XOR b":                           "XOR is not supported",
-	"b ORDER BY i":                      "ORDER is not supported",
-	"b limit 1":                         "LIMIT is not supported",
-	"b UNION SELECT 1":                  "UNION is not supported",
-	"i IN (SELECT 1)":                   "SELECT is not supported",
-	"s LIKE 'a' ESCAPE '!'":             "ESCAPE is not supported",
-	"i = 1 --1":                         "comments",
-	"b /*! OR TRUE */":                  "comments",
-	"b # x":                             "comments",
-	"lower(s) = 'x'":                    `function "lower"`,
-	"s = current_user()":                "names no valid user",
-	"s = '${{USER.dept}}'":              "macros",
-	"s = '{USER}'":                      "macros",
-	"s = 'a' 'b'":                       "no operator between",
-	"s = 'it''s'":                       "no operator between",
-	"s = x'41'":                         "no operator between",
-	"s = _utf8'a'":                      "no operator between",
-	"s = 'a":                            "not closed",
-	`s = '\101'`:                        "escape",
-	"s = '\xff'":                        "UTF-8",
-	`"s" != 'hr'`:                       "a string or a column",
+	"":                      "ends before",
+	"i =":                   "ends before",
+	"(i = 1":                "ends before",
+	"i = 1) OR (TRUE":       `syntax error at ")"`,
+	"i = 1 AND OR b":        `syntax error at "OR"`,
+	"i -1 = 2":              `syntax error at "-1"`,
+	"i IN ()":               "syntax error",
+	"i + l = 2":             "cannot read the SQL",
+	"b; b":                  "cannot read the SQL",
+	"i = ?":                 "cannot read the SQL",
+	"b || b":                "as words",
+	"b && b":                "as words",
+	"!b":                    "as words",
+	"b XOR b":               "XOR is not supported",
+	"b ORDER BY i":          "ORDER is not supported",
+	"b limit 1":             "LIMIT is not supported",
+	"b UNION SELECT 1":      "UNION is not supported",
+	"i IN (SELECT 1)":       "SELECT is not supported",
+	"s LIKE 'a' ESCAPE '!'": "ESCAPE is not supported",
+	"i = 1 --1":             "comments",
+	"b /*! OR TRUE */":      "comments",
+	"b # x":                 "comments",
+	"lower(s) = 'x'":        `function "lower"`,
+	"s = current_user()":    "names no valid user",
+	"s = '${{USER.dept}}'":  "macros",
+	"s = '{USER}'":          "macros",
+	"s = 'a' 'b'":           "no operator between",
+	"s = 'it''s'":           "no operator between",
+	"s = x'41'":             "no operator between",
+	"s = _utf8'a'":          "no operator between",
+	"s = 'a":                "not closed",
+	`s = '\101'`:            "escape",
+	"s = '\xff'":            "UTF-8",
+	`"s" != 'hr'`:           "a string or a column",
+	"'" + strings.Repeat("<", 1000) + "' IN (s" + strings.Repeat(",s", 100) + ")": "too long to stand before an IN",
 	"i = 0x1F":                          "decimal digits",
 	"i = 0b1":                           "decimal digits",
 	"l = 10L":                           "decimal digits",
@@ -191,6 +192,14 @@ func TestRefusals(t *testing.T) {
 		if text, err := Translate(sql, wide, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80s: got %s, %v; want an error with %q", sql, text, err, want)
 		}
+	}
+}
+
+func TestFixedColumnsCompareIfTheyHaveOneLength(t *testing.T) {
+	schema := schemaOf("x:fixed[4] y:fixed[4] z:fixed[5]")
+	_, same := Translate("x = y", schema, "")
+	if _, other := Translate("x = z", schema, ""); same != nil || other == nil {
+		t.Errorf("got %v and %v", same, other)
 	}
 }
 

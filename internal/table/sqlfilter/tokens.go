@@ -66,7 +66,7 @@ func screen(sql string, schema *iceberg.Schema, user string) (t tokens, err erro
 	case macro.MatchString(sql):
 		return nil, fmt.Errorf("macros are not supported, at %.30q; for the user's name write current_user()", sql[macro.FindStringIndex(sql)[0]:])
 	}
-	nesting := 0
+	nesting, columns := 0, schema.Fields()
 	for rest := strings.TrimLeft(sql, spaces); rest != ""; rest = strings.TrimLeft(rest, spaces) {
 		match := tokenForm.FindStringSubmatch(rest)
 		if match == nil {
@@ -91,11 +91,11 @@ func screen(sql string, schema *iceberg.Schema, user string) (t tokens, err erro
 		case strings.IndexAny(after, `'"`) == 0:
 			err = fmt.Errorf(`a string follows %.40q with no operator between; for a quote within a string write \'`, text)
 		case group("string") != "":
-			next.operand, err = quoted(strings.ToLower(group("type")), group("string"), schema)
+			next.operand, err = quoted(strings.ToLower(group("type")), group("string"), columns)
 		case strings.HasPrefix(after, "("):
 			err = fmt.Errorf("the function %.40q is not supported; only current_user() is", text)
 		default:
-			next.operand, err = column(text, schema)
+			next.operand, err = column(text, columns)
 		}
 		if err != nil {
 			return nil, err
