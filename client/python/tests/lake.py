@@ -124,8 +124,11 @@ class Lake:
         daemon.start()
         return daemon
 
-    def serve(self, files=CUSTOMERS, **catalog):
-        """Start a replica of the table server, which by default knows only sales.customers."""
+    def serve(self, files=CUSTOMERS, more=None, **catalog):
+        """Start a replica of the table server, which by default knows only sales.customers.
+
+        `more` has further sections of its config.
+        """
         tls = {
             "ca_file": self.path("ca.crt"),
             "cert_file": self.path("reader.crt"),
@@ -135,7 +138,7 @@ class Lake:
         config = self._config({"type": "upstream", "address": address, "tls": tls})
         catalog = catalog or {"tables": {"sales.customers": str(files / METADATA)}}
         config["catalog"] = {"relocate": [f"{LOCATION}={files}"]} | catalog
-        return self._new(json.dumps(config), keys=(), program=KEYBERG_TABLE)
+        return self._new(json.dumps(config | (more or {})), keys=(), program=KEYBERG_TABLE)
 
 
 def as_user(user, server):

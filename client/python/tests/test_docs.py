@@ -24,6 +24,7 @@ def test_python(daemon, tmp_path):
 def test_python_tables(new_daemon, tmp_path, monkeypatch):
     server = Lake(new_daemon, monkeypatch).serve()
     program = "".join(code_blocks("python-tables.md", "python"))
+    program = program.replace("unix:///run/table.sock", server.address)
     run([sys.executable, "-c", program], server, tmp_path, KEYBERG_TABLE_ADDR=server.address)
 
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+import typing
 import weakref
 from pathlib import Path
 
@@ -16,11 +17,13 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from pyarrow import flight
 
 import keyberg
 from keyberg import tables
+from keyberg._scan import _Scan
 
 BATCH = pa.record_batch({"n": pa.array(range(1 << 17))})  # 1 MiB
 
@@ -99,22 +102,41 @@ def test_the_query_as_sent(server):
     tables.read("one", columns=iter(["n"]), filter="n = 1", snapshot=2**63 - 1).read_all()
     sent = {"table": "one", "columns": ["n"], "filter": "n = 1", "snapshot": str(2**63 - 1)}
     assert server.query == sent
+    tables.read("one", endpoints=3).read_all()
+    assert server.query == {"table": "one", "endpoints": 3}
     planned = tables.plan("one,one", filter={"type": "false"}, endpoints=2)
     assert server.query == {"table": "one,one", "filter": {"type": "false"}, "endpoints": 2}
-    assert pickle.loads(pickle.dumps(planned)) == tables.Plan(BATCH.schema, (b"one", b"one"))
+    expected = tables.Plan(schema=BATCH.schema, tickets=(b"one", b"one"))
+    assert pickle.loads(pickle.dumps(planned)) == expected
+
+
+def test_a_plan_takes_keywords_and_prints_no_ticket():
+    assert "secret" not in repr(tables.Plan(schema=BATCH.schema, tickets=(b"secret",)))
+    with pytest.raises(TypeError, match="positional"):
+        tables.Plan(BATCH.schema, ())
+
+
+def test_type_hints_resolve():
+    for function in tables.read, tables.plan, tables.read_ticket, tables.list_tables:
+        assert "settings" in typing.get_type_hints(function)
 
 
 def test_bad_arguments(server, monkeypatch):
     for kind, says, arguments in (
         (TypeError, "list", {"columns": "n"}),
         (ValueError, "empty", {"columns": []}),
+        (TypeError, "type bool", {"filter": False}),
+        (TypeError, "type bool", {"filter": True}),
+        (TypeError, "type Expression; give a SQL", {"filter": pc.field("n") == 1}),
+        (ValueError, "snapshot is empty", {"snapshot": ""}),
         (ValueError, "1 or more", {"endpoints": 0}),
         (TypeError, "'colums'", {"colums": ["n"]}),
         (TypeError, "'capabilities'", {"capabilities": ["read-restrictions"]}),
         (ValueError, "host:port", {"address": "grpc://localhost:1"}),
     ):
-        with pytest.raises(kind, match=says):
-            tables.plan("one", **arguments)
+        for function in tables.plan, tables.read:
+            with pytest.raises(kind, match=says):
+                function("one", **arguments)
     monkeypatch.delenv("KEYBERG_TABLE_ADDR")
     monkeypatch.setenv("KEYBERG_ADDR", server.address)
     with pytest.raises(ValueError, match="KEYBERG_TABLE_ADDR"):
@@ -125,7 +147,7 @@ def test_a_socket_is_a_path(server, monkeypatch):
     odd = Path(server.path).with_name("a %41?#.sock")
     odd.symlink_to(server.path)
     monkeypatch.chdir(odd.parent)
-    for address in str(odd), "unix:s", "./s":
+    for address in str(odd), odd, Path("s"), "unix:s", "./s":
         assert tables.plan("one", address=address, wait=0, token_file="missing").tickets
 
 
@@ -156,6 +178,31 @@ def test_a_refused_ticket_fails_the_call(server):
         tables.read("refused,silent")
     with pytest.raises(keyberg.Error, match="columns changed"):
         tables.read("changed")
+
+
+def test_a_full_server_fails_only_a_scan_that_cannot_go_on(server, monkeypatch):
+    open_part, tried = _Scan._open, []
+
+    def crowded(scan, ticket):
+        tried.append(ticket)
+        if ticket == b"late" and tried.count(ticket) == 1:
+            # The refusal comes once the part that was in its way has ended.
+            eventually(lambda: b"one" in tried and len(threads()) == 1)
+        elif ticket != b"full":
+            return open_part(scan, ticket)
+        raise keyberg.QueueFullError("no room")
+
+    monkeypatch.setattr(_Scan, "_open", crowded)
+    with tables.read("late,one") as reader:
+        assert list(reader) == [BATCH] * 2
+    assert sorted(tried) == [b"late", b"late", b"one"]
+
+    tried.clear()
+    with pytest.raises(keyberg.QueueFullError):
+        tables.read("full,full,full")
+    assert len(tried) <= 3
+    with pytest.raises(keyberg.QueueFullError):
+        tables.read("one,full").read_all()
 
 
 def test_a_slow_consumer_holds_the_server_back(server):

@@ -220,9 +220,33 @@ def test_the_same_files_under_another_name(new_daemon, monkeypatch, protected, m
         relocate=[f"{LOCATION}={CUSTOMERS}", f"file:/warehouse/copy={lake.path('copy')}"],
     )
     assert rows_of(with_keyberg("bo", server)) == bos_rows()
+    assert tables.list_tables(**as_user("bo", server)) == [TABLE]
     for name in hers:
         with pytest.raises(keyberg.DeniedError):
             tables.read(name, **as_user("bo", server))
+
+
+@pytest.mark.parametrize("limit", ["scans", "resource_groups"])
+def test_a_read_has_more_parts_than_the_server_has_room_for(lake, limit):
+    group = {"name": "all", "hardConcurrencyLimit": 2, "maxQueued": 0}
+    groups = {"rootGroups": [group], "selectors": [{"group": "all"}]}
+    Path("groups.json").write_text(json.dumps(groups))
+    limits = {
+        "scans": {"max_running": 2, "wait": "1ms"},
+        "resource_groups": {"file": lake.path("groups.json")},
+    }
+    server = lake.serve(more={limit: limits[limit]})
+    assert rows_of(tables.read(TABLE, endpoints=32, **as_user("ann", server))) == spark_rows()
+    assert "QUEUE_FULL" in (server.folder / "audit.jsonl").read_text()
+
+
+def test_a_call_without_tls_is_told_of_it(server):
+    with pytest.raises(keyberg.UnreachableError, match="speaks TLS, give tls_ca_file"):
+        tables.list_tables(address=f"127.0.0.1:{server.port}", wait=0)
+    server.kill()
+    with pytest.raises(keyberg.UnreachableError) as caught:
+        tables.list_tables(address=f"127.0.0.1:{server.port}", wait=0)
+    assert "speaks TLS" not in caught.value.message
 
 
 def test_listings_and_errors(server):

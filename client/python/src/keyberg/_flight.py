@@ -13,6 +13,14 @@ from keyberg._credentials import system_cas
 from keyberg._errors import DETAILS, CanceledError, Error, UnreachableError, from_details
 from keyberg._link import OPTIONS, Link, use_grpc
 
+# Reading has no deadline, so only pings find out that a server has gone silent.
+_KEEPALIVE = (
+    ("grpc.keepalive_time_ms", 60_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),  # newer versions of gRPC go by this one
+    ("grpc.http2.max_pings_without_data", 0),  # no limit
+)
+
 
 class _Trailers(flight.ClientMiddleware):  # type: ignore[misc]  # PyArrow has no types
     """Keeps the server's reason for a failure, which PyArrow's exceptions leave out."""
@@ -48,7 +56,7 @@ class Call:
                 private_key=key,
                 override_hostname=link.settings.tls_server_name if link.tls else None,
                 middleware=[_Watch(self._trailers)],
-                generic_options=OPTIONS,
+                generic_options=OPTIONS + _KEEPALIVE,
             )
 
     def options(self, timeout: float | None) -> Any:
@@ -74,6 +82,9 @@ class Call:
         text = text.partition("with message: ")[2] or text
         # Some versions of gRPC report a lost connection as UNKNOWN.
         if isinstance(failure, flight.FlightUnavailableError) or text.startswith("Stream removed"):
+            plain_tcp = not self._link.tls and not self._link.address.is_unix
+            if plain_tcp and "failed to connect" in text and "Connection refused" not in text:
+                text += "; if the server speaks TLS, give tls_ca_file or tls_server_name"
             return UnreachableError(f"no answer from {server}: {text}")
         if isinstance(failure, flight.FlightTimedOutError | flight.FlightCancelledError):
             return CanceledError(f"call {server}: {text}")

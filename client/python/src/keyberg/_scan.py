@@ -3,6 +3,7 @@
 import atexit
 import contextvars
 import copy
+import functools
 import threading
 import time
 import weakref
@@ -13,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import flight
 
-from keyberg._errors import CanceledError, Error
+from keyberg._errors import CanceledError, Error, QueueFullError
 from keyberg._flight import Call
 from keyberg._link import Link, forked, refuse_fork, use_grpc
 
@@ -34,6 +35,7 @@ class _Scan:
         self._schema = schema
         self._tickets = deque(tickets)
         self._unfinished = len(tickets)
+        self._workers = min(len(tickets), _MAX_STREAMS)  # those that will ask for another ticket
         self._accepted = not tickets
         self._streams: list[Any] = []
         self._ready: deque[Any] = deque()
@@ -45,7 +47,7 @@ class _Scan:
 
         It does not wait for all: the server may hold some back until others have ended.
         """
-        for _ in range(min(self._unfinished, _MAX_STREAMS)):
+        for _ in range(self._workers):
             # The context carries the caller's span.
             run = contextvars.copy_context().run
             thread = threading.Thread(
@@ -90,7 +92,23 @@ class _Scan:
     def _work(self) -> None:
         try:
             while (ticket := self._next_ticket()) is not None:
-                self._read(ticket)
+                unfinished = self._unfinished
+                try:
+                    # Only the opening is tried again. Later, rows would come twice.
+                    opened = self._link.retry(functools.partial(self._open, ticket))
+                except QueueFullError:
+                    # The scan's own parts may be what fills the server.
+                    with self._changed:
+                        self._tickets.appendleft(ticket)
+                        if self._workers > 1:
+                            self._workers -= 1
+                            return
+                        if self._unfinished < unfinished:
+                            continue  # one has ended meanwhile, and left its place
+                    raise
+                if opened:
+                    self._read(*opened)
+                del opened
                 with self._changed:
                     self._unfinished -= 1
                     self._changed.notify_all()
@@ -101,13 +119,12 @@ class _Scan:
 
     def _next_ticket(self) -> bytes | None:
         with self._changed:
-            return self._tickets.popleft() if self._tickets and not self._failure else None
+            if self._tickets and not self._failure:
+                return self._tickets.popleft()
+            self._workers -= 1
+            return None
 
-    def _read(self, ticket: bytes) -> None:
-        # Only the opening is tried again. Later, rows would come twice.
-        if not (opened := self._link.retry(lambda: self._open(ticket))):
-            return
-        call, stream = opened
+    def _read(self, call: Call, stream: Any) -> None:
         with self._changed:
             self._streams.append(stream)
         try:

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, TypeVar
 
 import pyarrow as pa
 from pyarrow import flight
@@ -20,7 +21,9 @@ from keyberg._flight import Call
 from keyberg._link import Link
 from keyberg._scan import open_reader
 
-if TYPE_CHECKING:
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
     from typing_extensions import Unpack
 
 __all__ = ["Plan", "list_tables", "plan", "read", "read_ticket"]
@@ -29,7 +32,7 @@ _T = TypeVar("_T")
 
 
 class _Settings(TypedDict, total=False):
-    address: str | None
+    address: str | os.PathLike[str] | None
     user: str | None
     source: str | None
     tags: Iterable[str] | None
@@ -42,7 +45,7 @@ class _Settings(TypedDict, total=False):
     token_file: str | os.PathLike[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     """One query of one snapshot, in parts. It can be pickled.
 
@@ -52,7 +55,7 @@ class Plan:
     """
 
     schema: pa.Schema
-    tickets: tuple[bytes, ...]
+    tickets: tuple[bytes, ...] = field(repr=False)
 
 
 def read(
@@ -61,6 +64,7 @@ def read(
     columns: Iterable[str] | None = None,
     filter: str | Mapping[str, Any] | None = None,
     snapshot: int | str | None = None,
+    endpoints: int | None = None,
     **settings: Unpack[_Settings],
 ) -> pa.RecordBatchReader:
     """Return the rows that the user may see, in no order, for one pass.
@@ -73,9 +77,10 @@ def read(
         columns: Top-level names, in the order wanted. By default all that the user may see.
         filter: A SQL condition, or an Iceberg expression as a dict. It sees masked values.
         snapshot: An id, a branch or a tag. By default the current one.
+        endpoints: The number of parts. By default as the server chooses.
     """
     link = _link(settings)
-    planned = _plan(link, _query(table, columns, filter, snapshot))
+    planned = _plan(link, _query(table, columns, filter, snapshot, endpoints))
     return open_reader(link, planned.tickets, planned.schema)
 
 
@@ -88,13 +93,8 @@ def plan(
     endpoints: int | None = None,
     **settings: Unpack[_Settings],
 ) -> Plan:
-    """Split the query of `read` into so many parts, by default as the server chooses."""
-    query = _query(table, columns, filter, snapshot)
-    if endpoints is not None:
-        if endpoints < 1:
-            raise ValueError(f"endpoints is {endpoints}; give 1 or more, or None")
-        query["endpoints"] = endpoints
-    return _plan(_link(settings), query)
+    """Split the query of `read` into parts, and read none of them."""
+    return _plan(_link(settings), _query(table, columns, filter, snapshot, endpoints))
 
 
 def read_ticket(ticket: bytes, **settings: Unpack[_Settings]) -> pa.RecordBatchReader:
@@ -111,12 +111,15 @@ def list_tables(**settings: Unpack[_Settings]) -> list[str]:
 def _link(settings: _Settings) -> Link:
     if unknown := settings.keys() - _Settings.__optional_keys__:
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    settings["address"] = settings.get("address") or os.environ.get("KEYBERG_TABLE_ADDR")
-    if not settings["address"]:
+    address = settings.get("address") or os.environ.get("KEYBERG_TABLE_ADDR")
+    if not address:
         raise ValueError(
             'give address, or set KEYBERG_TABLE_ADDR, to where "keyberg-table serve" listens'
         )
-    return Client(**settings)._link
+    if isinstance(address, os.PathLike):
+        address = "unix:" + os.fspath(address)
+    arguments: dict[str, Any] = {**settings, "address": address}
+    return Client(**arguments)._link
 
 
 def _query(
@@ -124,6 +127,7 @@ def _query(
     columns: Iterable[str] | None,
     filter: str | Mapping[str, Any] | None,
     snapshot: int | str | None,
+    endpoints: int | None,
 ) -> dict[str, Any]:
     query: dict[str, Any] = {"table": table}
     if isinstance(columns, str):
@@ -133,9 +137,20 @@ def _query(
         if not query["columns"]:
             raise ValueError("columns is empty; name at least one, or give None for all")
     if filter is not None:
+        if not isinstance(filter, str | Mapping):
+            raise TypeError(
+                f"filter is of type {type(filter).__name__};"
+                " give a SQL condition as a string, or an Iceberg expression as a dict"
+            )
         query["filter"] = dict(filter) if isinstance(filter, Mapping) else filter
     if snapshot is not None:
+        if snapshot == "":
+            raise ValueError("snapshot is empty; name one, or give None for the current one")
         query["snapshot"] = str(snapshot)
+    if endpoints is not None:
+        if endpoints < 1:
+            raise ValueError(f"endpoints is {endpoints}; give 1 or more, or None")
+        query["endpoints"] = endpoints
     return query
 
 
@@ -143,7 +158,7 @@ def _plan(link: Link, query: Mapping[str, Any]) -> Plan:
     descriptor = flight.FlightDescriptor.for_command(json.dumps(query, allow_nan=False))
     info = _call(link, lambda client, options: client.get_flight_info(descriptor, options))
     # Locations are ignored, so that credentials go to the given address and to no other.
-    return Plan(info.schema, tuple(endpoint.ticket.ticket for endpoint in info.endpoints))
+    return Plan(schema=info.schema, tickets=tuple(part.ticket.ticket for part in info.endpoints))
 
 
 def _call(link: Link, method: Callable[[Any, Any], _T]) -> _T:
