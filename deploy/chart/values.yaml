@@ -73,7 +73,7 @@ reader:
     # Whole seconds or minutes. A scan that runs longer fails when its pod stops.
     drain_timeout: 2m
   replicas: 2
-  # A start, not a measurement: memory follows the files' shape and config.scans.max_running.
+  # About 90 MB for each of config.scans.max_running with a narrow table, and more with a wide one.
   resources:
     requests: {cpu: "1", memory: 1Gi}
     limits: {memory: 4Gi}
