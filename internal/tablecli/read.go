@@ -86,8 +86,8 @@ func readCommand(std cli.Streams) *cobra.Command {
 		if openErr != nil {
 			return openErr
 		}
-		if len(t.Found.Hash) > 0 && !bytes.Equal(t.Found.Hash, t.Hash[:]) || t.Found.KeyID != "" && t.Found.KeyID != t.KeyID {
-			return fmt.Errorf("%q is not the metadata that the catalog recorded; see: keyberg-table verify", t.Path)
+		if err := t.Found.Check(t.Table); err != nil {
+			return err
 		}
 		fromFile, err := readRestrictions(restrictionsFile)
 		if err != nil {

@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -52,8 +51,8 @@ func (c *call) open(ctx context.Context, name string) (*opened, error) {
 	if err := t.authorize(ctx); err != nil {
 		return nil, err
 	}
-	if len(found.Hash) > 0 && !bytes.Equal(found.Hash, t.Hash[:]) || found.KeyID != "" && found.KeyID != t.KeyID {
-		return nil, t.unreadable(ctx, fmt.Errorf("%q is not the metadata that the catalog recorded", t.Path))
+	if err := found.Check(t.Table); err != nil {
+		return nil, t.unreadable(ctx, err)
 	}
 	return t, t.gather(ctx, found)
 }

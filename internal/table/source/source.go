@@ -8,6 +8,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -133,6 +134,14 @@ type Found struct {
 	// Restrictions are a REST catalog's read-restrictions for this caller, as sent. Whoever
 	// shows anything of the table must apply them. They are nil if it sent none, or null.
 	Restrictions json.RawMessage
+}
+
+// Check fails if t is not the metadata that the catalog recorded.
+func (f *Found) Check(t *table.Table) error {
+	if len(f.Hash) > 0 && !bytes.Equal(f.Hash, t.Hash[:]) || f.KeyID != "" && f.KeyID != t.KeyID {
+		return fmt.Errorf("%q is not the metadata that the catalog recorded; see: keyberg-table verify", t.Path)
+	}
+	return nil
 }
 
 // An entry is what a catalog says of a table.
