@@ -19,13 +19,12 @@ import (
 
 	"github.com/keyberg/keyberg/internal/cli"
 	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/expr"
 	"github.com/keyberg/keyberg/internal/table/output"
 	"github.com/keyberg/keyberg/internal/table/restrict"
 	"github.com/keyberg/keyberg/internal/table/scan"
 	"github.com/keyberg/keyberg/internal/text"
 )
-
-const maxRestrictionsSize = 1 << 20
 
 func readCommand(std cli.Streams) *cobra.Command {
 	var what scan.Options
@@ -110,7 +109,7 @@ func readRestrictions(file string) (restrict.Restrictions, error) {
 	if file == "" {
 		return restrict.Restrictions{}, nil
 	}
-	content, err := text.ReadFile(file, maxRestrictionsSize)
+	content, err := text.ReadFile(file, expr.MaxText)
 	if err != nil {
 		return restrict.Restrictions{}, err
 	}

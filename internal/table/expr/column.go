@@ -2,15 +2,14 @@ package expr
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
-)
 
-const fieldIDKey = "PARQUET:field_id"
+	"github.com/keyberg/keyberg/internal/table"
+)
 
 // A column is a field at the top level or within structs.
 type column struct {
@@ -64,9 +63,8 @@ type fieldList interface {
 }
 
 func find(id int, fields fieldList, values func(int) arrow.Array) arrow.Array {
-	want := strconv.Itoa(id)
 	for i := range fields.NumFields() {
-		if have, _ := fields.Field(i).Metadata.GetValue(fieldIDKey); have == want {
+		if table.FieldID(fields.Field(i)) == id {
 			return values(i)
 		}
 	}

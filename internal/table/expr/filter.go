@@ -29,8 +29,8 @@ type Filter struct {
 // named, with dots for the members of structs, and the older form with a term is allowed.
 // An error may quote names and literals from text.
 func Bind(text []byte, schema *iceberg.Schema, names bool) (*Filter, error) {
-	if len(text) > maxText {
-		return nil, fmt.Errorf("the filter has %d bytes, and may have %d", len(text), maxText)
+	if len(text) > MaxText {
+		return nil, fmt.Errorf("the filter has %d bytes, and may have %d", len(text), MaxText)
 	}
 	if len(bytes.Trim(text, " \t\r\n")) == 0 {
 		return nil, nil

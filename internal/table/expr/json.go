@@ -13,7 +13,8 @@ import (
 	"unicode/utf8"
 )
 
-const maxText = 1 << 20
+// MaxText is how many bytes a filter may have, and so may the restrictions around one.
+const MaxText = 1 << 20
 
 // An object's members are objects, []any, strings, json.Numbers, bools or nil.
 type object map[string]any

@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
-	icetable "github.com/apache/iceberg-go/table"
 
+	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/expr"
 	"github.com/keyberg/keyberg/internal/table/restrict/rows"
 )
@@ -27,20 +26,11 @@ func (v *View) Arrow(stored *arrow.Schema) *arrow.Schema {
 	return pick(stored, positions(stored, v.schema.Fields()))
 }
 
-// idOf returns a field's Iceberg id, or -1.
-func idOf(field arrow.Field) int {
-	text, _ := field.Metadata.GetValue(icetable.ArrowParquetFieldIDKey)
-	if id, err := strconv.Atoi(text); err == nil {
-		return id
-	}
-	return -1
-}
-
 // positions says where in schema the wanted columns are, and leaves out any that it lacks.
 func positions(schema *arrow.Schema, wanted []iceberg.NestedField) []int {
 	byID := map[int]int{}
 	for i, field := range schema.Fields() {
-		byID[idOf(field)] = i
+		byID[table.FieldID(field)] = i
 	}
 	var at []int
 	for _, field := range wanted {
@@ -136,7 +126,7 @@ func (v *View) rewritesOf(seen *arrow.Schema) ([]rows.Rewrite, error) {
 	walk = func(fields []arrow.Field) (_ []rows.Rewrite, err error) {
 		rewrites := make([]rows.Rewrite, len(fields))
 		for i, field := range fields {
-			id := idOf(field)
+			id := table.FieldID(field)
 			if action, masked := v.masks[id]; masked {
 				found[id] = true
 				rewrites[i], err = action.Rewrite(v.fields[id].path, field.Type, v.salt)

@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/restrict/mask"
 )
 
@@ -53,7 +54,7 @@ var testSalt = []byte("sixteen bytes or more")
 
 // masked is the specification, a value at a time.
 func masked(field arrow.Field, value any, masks map[int]string) any {
-	action := masks[idOf(field)]
+	action := masks[table.FieldID(field)]
 	switch {
 	case action == "mask-to-fixed-value":
 		return fixedValue(field.Type)

@@ -18,12 +18,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/table/expr"
 )
 
-const (
-	maxText   = 1 << 20
-	jsonSpace = " \t\r\n"
-)
+const jsonSpace = " \t\r\n"
 
 // A Mask puts one of the specification's actions on a field, at any depth.
 type Mask struct {
@@ -68,7 +66,7 @@ func Parse(text []byte) (Restrictions, error) {
 
 func parse(text []byte) (r Restrictions, err error) {
 	switch {
-	case len(text) > maxText:
+	case len(text) > expr.MaxText:
 		return r, errors.New("they are longer than 1 MiB")
 	case !utf8.Valid(text):
 		return r, errors.New("they are not UTF-8")

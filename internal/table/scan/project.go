@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -13,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/keyberg/keyberg/internal/table"
 )
 
 // A column is a wanted field, at any depth, as each library sees it.
@@ -42,30 +43,21 @@ type projection struct {
 	strict bool
 }
 
-// idOf returns a file's field's id, or -1.
-func idOf(field arrow.Field) int {
-	text, _ := field.Metadata.GetValue(icetable.ArrowParquetFieldIDKey)
-	if id, err := strconv.Atoi(text); err == nil && id >= 0 {
-		return id
-	}
-	return -1
-}
-
 // find returns the index of the field that holds id, or -1, and the mapping below it.
 func (p projection) find(id int, fields []arrow.Field, mapping []iceberg.MappedField) (int, []iceberg.MappedField) {
 	var mapped iceberg.MappedField
 	if i := slices.IndexFunc(mapping, func(m iceberg.MappedField) bool { return m.ID() == id }); i >= 0 {
 		mapped = mapping[i]
 	}
-	i := slices.IndexFunc(fields, func(f arrow.Field) bool { return idOf(f) == id })
+	i := slices.IndexFunc(fields, func(f arrow.Field) bool { return table.FieldID(f) == id })
 	if _, constant := p.constants[id]; i < 0 && !constant {
-		i = slices.IndexFunc(fields, func(f arrow.Field) bool { return idOf(f) < 0 && slices.Contains(mapped.Names, f.Name) })
+		i = slices.IndexFunc(fields, func(f arrow.Field) bool { return table.FieldID(f) < 0 && slices.Contains(mapped.Names, f.Name) })
 	}
 	return i, mapped.Fields
 }
 
 func checkIDs(fields []arrow.Field, mapping []iceberg.MappedField) error {
-	if len(mapping) == 0 && len(fields) > 0 && !slices.ContainsFunc(fields, func(f arrow.Field) bool { return idOf(f) >= 0 }) {
+	if len(mapping) == 0 && len(fields) > 0 && !slices.ContainsFunc(fields, func(f arrow.Field) bool { return table.FieldID(f) >= 0 }) {
 		return errors.New("the file has no field ids, and the table property schema.name-mapping.default gives none")
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/fault"
 	"github.com/keyberg/keyberg/internal/secret"
+	"github.com/keyberg/keyberg/internal/table"
 )
 
 // ticketMagic is followed by a ticket's JSON and then by its HMAC.
@@ -75,11 +75,9 @@ func (t ticket) salt(key secret.Bytes) ([]byte, error) {
 	return hkdf.Key(sha256.New, key.Reveal(), []byte(t.Nonce), "keyberg:salt:v1", sha256.Size)
 }
 
-// covers must never change: the replicas of one query may run different versions. It goes
-// by the path alone, so which endpoint a row comes from says nothing of other files.
+// covers goes by the path alone, so which endpoint a row comes from says nothing of other files.
 func (t ticket) covers(path string) bool {
-	hash := sha256.Sum256([]byte(path))
-	return binary.BigEndian.Uint64(hash[:])%uint64(*t.Query.Endpoints) == uint64(t.Endpoint)
+	return table.ShareOf(path, uint64(*t.Query.Endpoints)) == uint64(t.Endpoint)
 }
 
 // shapeOf covers each column's id, name and type.

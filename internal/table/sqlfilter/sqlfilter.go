@@ -14,6 +14,8 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"github.com/keyberg/keyberg/internal/table/expr"
 )
 
 // Translate returns a predicate that refers to the schema's fields by id. The
@@ -33,7 +35,7 @@ func Translate(sql string, schema *iceberg.Schema, user string) (json.RawMessage
 		return nil, err
 	}
 	text, err := json.Marshal(p.json)
-	if len(text) > maxResult {
+	if len(text) > expr.MaxText {
 		return nil, errors.New("the SQL has too many conditions; list values with IN instead")
 	}
 	return text, err

@@ -17,8 +17,6 @@ import (
 
 const (
 	maxBytes = 64 << 10
-	// maxResult is as much JSON as expr takes.
-	maxResult = 1 << 20
 	// Each pair of parentheses adds at most three levels, of expr.MaxDepth.
 	maxNesting = 50
 )

@@ -1,12 +1,12 @@
 package verify
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/keyberg/keyberg/internal/table"
 )
 
 // A Shard is one of Count parts of a table's files. The zero value is all of them.
@@ -30,11 +30,4 @@ func (s Shard) String() string {
 	return fmt.Sprintf("%d/%d", s.Index, s.Count)
 }
 
-// has must never change: the pods of one Job may run different versions.
-func (s Shard) has(path string) bool {
-	if s.Count <= 1 {
-		return true
-	}
-	hash := sha256.Sum256([]byte(path))
-	return binary.BigEndian.Uint64(hash[:])%s.Count == s.Index
-}
+func (s Shard) has(path string) bool { return s.Count <= 1 || table.ShareOf(path, s.Count) == s.Index }
