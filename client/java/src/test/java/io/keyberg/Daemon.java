@@ -100,6 +100,26 @@ public final class Daemon implements AutoCloseable {
     process.destroyForcibly().onExit().join();
   }
 
+  /** Sends SIGSTOP, and waits. Linux stops each thread later, and until then the daemon answers. */
+  public void freeze() throws IOException, InterruptedException {
+    signal("STOP");
+    Path threads = Path.of("/proc/" + process.pid() + "/task");
+    while (Files.isDirectory(threads) && !allStopped(threads)) {
+      Thread.sleep(10);
+    }
+  }
+
+  private static boolean allStopped(Path threads) throws IOException {
+    try (Stream<Path> listed = Files.list(threads)) {
+      for (Path thread : listed.toList()) {
+        if (!Files.readString(thread.resolve("status")).contains("State:\tT")) {
+          return false;
+        }
+      }
+      return true;
+    }
+  }
+
   public void signal(String name) throws IOException, InterruptedException {
     assertEquals(
         0, new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start().waitFor());

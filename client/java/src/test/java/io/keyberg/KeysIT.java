@@ -152,7 +152,7 @@ class KeysIT extends DaemonCase {
   @Test
   void frozenDaemonTimesOut() throws Exception {
     daemon.start().client().listKeys();
-    daemon.signal("STOP");
+    daemon.freeze();
     KeybergClient client = daemon.client("keyberg.timeout", "200ms");
     assertSays(daemon.address(), assertFails("TIMEOUT", client::listKeys));
     assertStreamFails(
