@@ -38,6 +38,16 @@ func (r *Router) AllTables() []string {
 	return all.Tables
 }
 
+// Protecting returns the key ids of each route whose tables stand for a table.
+func (r *Router) Protecting(table string) (keyIDs []glob.Pattern) {
+	for _, route := range r.routes {
+		if slices.ContainsFunc(route.Tables, func(pattern string) bool { return glob.Compile(pattern).Match(table) }) {
+			keyIDs = append(keyIDs, route.Match)
+		}
+	}
+	return keyIDs
+}
+
 // Names may have to ask a KMS, whose answer is cached.
 func (r *Router) Names(ctx context.Context, keyID string) (Names, error) {
 	all := Literally(keyID)

@@ -12,6 +12,7 @@ import (
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/gate/ranger"
+	"github.com/keyberg/keyberg/internal/glob"
 	"github.com/keyberg/keyberg/internal/secret"
 	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/byranger"
@@ -33,7 +34,8 @@ type opened struct {
 
 // open finds a table and the user's restrictions on it, or refuses her. It needs no key.
 func (c *call) open(ctx context.Context, name string) (*opened, error) {
-	if !among(name, c.svc.Keys.AllTables()) {
+	keyIDs := c.svc.Keys.Protecting(name)
+	if len(keyIDs) == 0 {
 		return nil, c.deny(name, "it is not among the tables of any key")
 	}
 	policies, err := c.ranger(name)
@@ -46,7 +48,7 @@ func (c *call) open(ctx context.Context, name string) (*opened, error) {
 	}
 	t := &opened{call: c, name: name, policies: policies}
 	if t.Table, err = table.Load(ctx, found.Storage, found.MetadataPath, t.unwrap); err != nil {
-		return nil, t.unreadable(ctx, err)
+		return nil, t.unloadable(ctx, keyIDs, err)
 	}
 	if err := t.authorize(ctx); err != nil {
 		return nil, err
@@ -165,6 +167,24 @@ func (t *opened) unlock(ctx context.Context, snapshot *icetable.Snapshot) (secre
 		}
 	}
 	return list.Key.Bytes, nil
+}
+
+// unloadable is for a table whose own key is unknown. A user who may scan under none of
+// those that it could have is not told that it exists.
+func (t *opened) unloadable(ctx context.Context, keyIDs []glob.Pattern, cause error) error {
+	for _, keyID := range keyIDs {
+		if !keyID.IsLiteral() { // she may have a key of this pattern, and must not miss an outage
+			return t.unreadable(ctx, cause)
+		}
+		v, err := t.call.asker.Decide(ctx, gate.Access{Action: policy.Scan, KeyID: keyID.String()})
+		if err != nil {
+			return err
+		}
+		if v.Allowed {
+			return t.unreadable(ctx, cause)
+		}
+	}
+	return t.call.deny(t.name, "the user may scan under no key that has it among its tables")
 }
 
 func (t *opened) unreadable(ctx context.Context, cause error) error {

@@ -182,6 +182,15 @@ func TestListingsAndSchemasShowOnlyWhatTheUserMaySee(t *testing.T) {
 	wantFailure(t, err, fault.FileFailed, "it cannot be read")
 }
 
+func TestADamagedTableShowsOnlyToThoseWhoMayScanIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
+	must(t, os.WriteFile(s.table.MetadataPath(), []byte("{"), 0o600))
+	wantFailure(t, s.as("bob").refusal(command(written)), fault.FileFailed, "it cannot be read")
+	wantFailure(t, s.as("cy").refusal(command(written)), fault.Denied, "or there is none")
+	wantRows(t, s.as("cy").listing())
+}
+
 func TestCountsAndSizesDoNotDependOnHiddenRows(t *testing.T) {
 	t.Parallel()
 	var seen []string

@@ -36,7 +36,7 @@ type site struct {
 	table tabletest.Fixture
 	// tables is the key's, catalog the reader's but for relocate, and more the rest of its config.
 	tables, catalog, more string
-	// policies make Ranger decide. Without them ann may unwrap, and ann and bob may scan.
+	// policies make Ranger decide. Without them ann may unwrap, ann and bob may scan, and cy may scan under another key.
 	policies       []rangertest.Policy
 	daemon, reader *daemontest.Daemon
 }
@@ -64,6 +64,7 @@ policy:
 	}
 	return common + `    - {users: [ann], keys: ["*"], actions: [unwrap]}
     - {users: [ann, bob], keys: ["*"], actions: [scan]}
+    - {users: [cy], keys: [b], actions: [scan]}
 `
 }
 
