@@ -127,7 +127,25 @@ func (f *policyFlags) decide(ctx context.Context, con console, g *gate.Gate) (ga
 		con.sayf("user %q is in the groups %q", actor.User, actor.Groups)
 	}
 	if database, table, ok := strings.Cut(f.table, "."); ok {
-		return asker.DecideTable(f.action, database, table, f.column)
+		verdict, err := asker.DecideTable(f.action, database, table, f.column)
+		if verdict.Allowed && strings.EqualFold(f.action, "select") {
+			sayRestrictions(con, asker, database, table, f.column)
+		}
+		return verdict, err
 	}
 	return asker.Decide(ctx, gate.Access{Action: policy.Action(f.action), KeyID: f.keyID, Keyless: f.keyID == ""})
+}
+
+// sayRestrictions keeps an allow from being taken for one of the raw rows.
+func sayRestrictions(con console, asker gate.Asker, database, table, column string) {
+	filter, mask, err := asker.TableRestrictions(database, table, column)
+	if err != nil {
+		con.sayf("the reader would refuse the table: %v", err)
+	}
+	if filter.Text != "" {
+		con.sayf("%s filters the rows by %q", filter.Source, filter.Text)
+	}
+	if mask.Text != "" {
+		con.sayf("%s masks the column with %q", mask.Source, mask.Text)
+	}
 }

@@ -85,6 +85,20 @@ func (a *Asker) byRangerHive(action policy.Action, tables []string) (Verdict, er
 	return Verdict{Allowed: d.Allowed, why: d.Why}, nil
 }
 
+// TableRestrictions returns Ranger's row filter for a table, and its mask for a column if
+// one is named. Call it only once [Asker.DecideTable] has allowed.
+func (a *Asker) TableRestrictions(database, table, column string) (filter, mask ranger.Restriction, err error) {
+	policies, err := a.gate.Hive()
+	if err != nil {
+		return filter, mask, err
+	}
+	t := policies.Table(a.Subject(), database, table)
+	if filter, err = t.Filter(); err == nil && column != "" {
+		mask, err = t.Mask(ranger.Path{column})
+	}
+	return filter, mask, err
+}
+
 // DecideTable returns Ranger's verdict on a table, or on one of its columns.
 func (a *Asker) DecideTable(access, database, table, column string) (Verdict, error) {
 	if a.gate.Hive == nil {
