@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -64,6 +65,14 @@ func TestSocket(t *testing.T) {
 		l := listen(t, d)
 		l.SetUnlinkOnClose(false)
 		must(t, l.Close())
+		// A child that another test has just forked holds the socket until its exec.
+		daemontest.Await(t, "the socket is dead", func() bool {
+			conn, err := net.Dial("unix", d.Path(daemontest.Socket))
+			if err == nil {
+				_ = conn.Close()
+			}
+			return errors.Is(err, syscall.ECONNREFUSED)
+		})
 		d.Start()
 		wantServing(t, d)
 		if d.Stop(); !socketGone(d) {

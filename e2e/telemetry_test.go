@@ -84,7 +84,7 @@ policy: {rules: [{users: ["*"], keys: ["*"], actions: ["*"]}], impersonation: [{
 
 func TestProbesIgnoreAKMSAndReadinessEndsWithTheDrain(t *testing.T) {
 	t.Parallel()
-	d := daemontest.Start(t, withMetrics+`providers: {hub: {type: upstream, address: "unix://$DIR/nobody.sock", timeout: 50ms}}`)
+	d := daemontest.Start(t, withMetrics+`providers: {hub: {type: upstream, address: "unix://$DIR/nobody.sock"}}`)
 	c := d.Client()
 	wantError(t, errOf(c.GenerateKey(t.Context(), client.GenerateRequest{KeyID: "a"})), client.ErrProviderUnavailable)
 	wantMetrics(t, d, `keyberg_provider_state{provider="hub",state="down"} 1`)

@@ -103,7 +103,7 @@ policy: {rules: [{users: ["*"], keys: ["*"], actions: [generate, unwrap, list]}]
 
 func TestASidecarWhoseHubIsGone(t *testing.T) {
 	hub := daemontest.Start(t, "")
-	d := daemontest.Start(t, fmt.Sprintf("providers: {hub: {type: upstream, address: %q, timeout: 2s}}", hub.Addresses[0]))
+	d := daemontest.Start(t, fmt.Sprintf("providers: {hub: {type: upstream, address: %q}}", hub.Addresses[0]))
 	examine(t, d, doctor.Options{}, 0, `ok route "\*" to hub: generated`)
 	hub.Stop()
 	examine(t, d, doctor.Options{KeyIDs: []string{"a"}}, 2, "FAULT route .*PROVIDER_UNAVAILABLE.* -> check that the KMS or hub runs", "FAULT status provider hub was down")

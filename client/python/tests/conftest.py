@@ -1,6 +1,8 @@
 """Real daemons for the tests. $KEYBERG_BIN is the program; "make build" makes the default."""
 
+import contextlib
 import os
+import random
 import re
 import socket
 import subprocess
@@ -21,9 +23,25 @@ ON_SOCKET = 'listen: [{address: "unix://${SOCKET}"}]\n' + KEYRING
 ON_LOOPBACK = 'listen: [{address: "127.0.0.1:${PORT}", insecure: true}]\n' + KEYRING
 
 
+_claims = contextlib.ExitStack()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Return a port that stays free until the test's daemons end, as Go's process.FreePorts."""
+    for port in random.SystemRandom().sample(range(20000, 30000, 2), 100):
+        claim = _claims.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        with contextlib.suppress(OSError):
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            return port
+    pytest.fail("found no free port")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Daemon:
@@ -99,7 +117,7 @@ def new_daemon():
         pytest.fail(f"there is no {KEYBERG}; run make build, or set KEYBERG_BIN")
     daemons = []
     # Not under tmp_path, which can be too long for a socket.
-    with tempfile.TemporaryDirectory(prefix="kb") as root:
+    with _claims, tempfile.TemporaryDirectory(prefix="kb") as root:
 
         def new(config=ON_SOCKET, *, keys=("default",), start=True, program=KEYBERG):
             daemon = Daemon(Path(tempfile.mkdtemp(dir=root)), config, keys, program)

@@ -23,7 +23,7 @@ def daemon(new_daemon, tmp_path, monkeypatch):
 
 
 def encrypt_long(client, progress):
-    os.truncate("in", 2 << 30)
+    os.truncate("in", 16 << 30)  # sparse, and too long to be done while this process stalls
     client.encrypt_file("in", "out", SEALED, progress=progress)
 
 

@@ -6,8 +6,10 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 
 import pytest
+from conftest import eventually
 
 import keyberg
 
@@ -274,10 +276,14 @@ def test_memory_is_flat(daemon):
 def test_an_interrupted_pipe_is_over(client):
     go_on = threading.Event()
 
+    def waits_for_the_daemon():
+        stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
+        return stack[-1].name == "wait" and any(call.name == "at" for call in stack)
+
     class Stalling(Pipe):
         def read(self, size):
             if not go_on.is_set():
-                time.sleep(0.2)  # until the reader waits for the daemon
+                eventually(waits_for_the_daemon)
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
                 go_on.wait()
             return super().read(size)

@@ -19,6 +19,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from conftest import eventually
 from pyarrow import flight
 
 import keyberg
@@ -85,13 +86,6 @@ def server(monkeypatch):
         yield server
         server.release.set()
         gc.collect()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def threads():
@@ -165,7 +159,8 @@ def test_no_server_a_silent_one_and_the_wrong_one(daemon):
     [("", 0), ("together,together,together", 3), ("queued,queued", 40), ("one," * 40, 40)],
     ids=["none", "in parallel", "one at a time", "more than threads"],
 )
-def test_all_tickets_are_read(server, table, batches):
+def test_all_tickets_are_read(server, monkeypatch, table, batches):
+    monkeypatch.setattr("keyberg._scan._PATIENCE", 30)  # how long close waits for the threads
     with tables.read(table) as reader:
         assert isinstance(reader, pa.RecordBatchReader)
         assert reader.schema == BATCH.schema
@@ -185,6 +180,8 @@ def test_a_full_server_fails_only_a_scan_that_cannot_go_on(server, monkeypatch):
 
     def crowded(scan, ticket):
         tried.append(ticket)
+        if ticket == b"one":
+            eventually(lambda: len(tried) > 1)  # or it could end before the other has asked
         if ticket == b"late" and tried.count(ticket) == 1:
             # The refusal comes once the part that was in its way has ended.
             eventually(lambda: b"one" in tried and len(threads()) == 1)

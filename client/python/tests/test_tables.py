@@ -18,7 +18,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from botocore.exceptions import ClientError
-from conftest import ON_LOOPBACK
+from conftest import ON_LOOPBACK, eventually
 from lake import CUSTOMERS, LOCATION, METADATA, Lake, as_user, plain_flight, rows_of, spark_rows
 from pyarrow import flight
 
@@ -237,7 +237,7 @@ def test_a_read_has_more_parts_than_the_server_has_room_for(lake, limit):
     }
     server = lake.serve(more={limit: limits[limit]})
     assert rows_of(tables.read(TABLE, endpoints=32, **as_user("ann", server))) == spark_rows()
-    assert "QUEUE_FULL" in (server.folder / "audit.jsonl").read_text()
+    eventually(lambda: "QUEUE_FULL" in (server.folder / "audit.jsonl").read_text())
 
 
 def test_a_call_without_tls_is_told_of_it(server):

@@ -4,6 +4,7 @@ package process
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -121,22 +122,29 @@ func (p *Process) AwaitLog(text string) {
 	})
 }
 
-// FreePorts returns the first of two free loopback ports in a row.
+// FreePorts returns the first of two loopback ports in a row, which stay free
+// for a server until the test ends. They lie below those that the kernel gives
+// to port 0 and to clients. Holding the first for UDP keeps other tests off
+// both, those in Python and Java too.
 func FreePorts(t TB) int {
 	t.Helper()
 	for range 100 {
-		first, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		port := 20000 + 2*rand.IntN(5000)
+		claim, err := net.ListenPacket("udp", fmt.Sprint("127.0.0.1:", port))
 		if err != nil {
-			t.Fatal(err)
+			continue
 		}
-		address := first.Addr().(*net.TCPAddr)
-		second, err := net.ListenTCP("tcp", &net.TCPAddr{IP: address.IP, Port: address.Port + 1})
-		_ = first.Close()
-		if err == nil {
-			_ = second.Close()
-			return address.Port
+		if isFree(port) && isFree(port+1) {
+			t.Cleanup(func() { _ = claim.Close() })
+			return port
 		}
+		_ = claim.Close()
 	}
 	t.Fatal("found no two free ports in a row")
 	return 0
+}
+
+func isFree(port int) bool {
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+	return err == nil && listener.Close() == nil
 }

@@ -4,6 +4,8 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.fail;
 
 import java.io.IOException;
+import java.net.BindException;
+import java.net.DatagramSocket;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.UnixDomainSocketAddress;
@@ -16,6 +18,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.stream.Stream;
 
 /** A real daemon in a folder of its own, whose keyring has the keys "default" and "other". */
@@ -27,6 +30,7 @@ public final class Daemon implements AutoCloseable {
 
   // Not under java.io.tmpdir, which on macOS is too long for a socket.
   private final Path dir = Files.createTempDirectory(Path.of("/tmp"), "keyberg");
+  private final List<DatagramSocket> claims = new ArrayList<>();
   private String listeners = "";
   private String config = "";
   private String providers = "";
@@ -49,10 +53,25 @@ public final class Daemon implements AutoCloseable {
 
   /** Adds a loopback listener with these fields, and returns its address. */
   public String listen(String fields) throws IOException {
-    try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getByName("127.0.0.1"))) {
-      String address = "127.0.0.1:" + free.getLocalPort();
-      listeners += ", {address: '" + address + "', " + fields + "}";
-      return address;
+    String address = "127.0.0.1:" + freePort();
+    listeners += ", {address: '" + address + "', " + fields + "}";
+    return address;
+  }
+
+  /** Returns a port that stays free until {@link #close}, as Go's process.FreePorts does. */
+  private int freePort() throws IOException {
+    InetAddress loopback = InetAddress.getByName("127.0.0.1");
+    for (int tries = 1; ; tries++) {
+      int port = 20000 + 2 * ThreadLocalRandom.current().nextInt(5000);
+      try {
+        claims.add(new DatagramSocket(port, loopback));
+        new ServerSocket(port, 1, loopback).close();
+        return port;
+      } catch (BindException e) {
+        if (tries == 100) {
+          throw e;
+        }
+      }
     }
   }
 
@@ -172,6 +191,7 @@ public final class Daemon implements AutoCloseable {
     if (process != null) {
       kill();
     }
+    claims.forEach(DatagramSocket::close);
     try (Stream<Path> paths = Files.walk(dir)) {
       for (Path path : paths.sorted(Comparator.reverseOrder()).toList()) {
         Files.delete(path);

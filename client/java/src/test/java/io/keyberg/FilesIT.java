@@ -135,7 +135,7 @@ class FilesIT extends DaemonCase {
   }
 
   private void encryptLong(BiConsumer<Long, Long> progress) throws IOException {
-    resize(in, 2L << 30);
+    resize(in, 16L << 30); // sparse, and too long to be done while this process stalls
     client.encryptFile(in, out, SEALED, false, progress);
   }
 
