@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // list calls found for each table that the user may scan, with the columns that she may
-// see. One broken table does not spoil the listing, but an outage must not pass for an empty one.
+// see. One broken table does not spoil the listing, but a fault must not pass for an empty one.
 func (c *call) list(ctx context.Context, found func(name string, schema *arrow.Schema) error) error {
 	names, err := c.candidates(ctx)
 	if err == nil {
@@ -30,9 +31,10 @@ func (c *call) list(ctx context.Context, found func(name string, schema *arrow.S
 			continue
 		}
 		switch fault.ReasonOf(err) {
-		case fault.Denied:
-		case fault.FileFailed, fault.BadCiphertext, fault.KeyNotFound, fault.KeyDisabled:
-			broken = err
+		case fault.Denied, fault.FileFailed, fault.BadCiphertext, fault.KeyNotFound, fault.KeyDisabled:
+			if !errors.Is(err, errUnseen) {
+				broken = err
+			}
 		default:
 			return err
 		}

@@ -116,8 +116,8 @@ func (t *opened) gather(ctx context.Context, found *source.Found) error {
 	return nil
 }
 
-// capability claims no more than this server does for the user. So if it lacks Ranger, or
-// by other groups or older policies finds her unrestricted, a daemon that knows better keeps the key.
+// capability claims Ranger's restrictions only if this server knows of some on the key's tables. So
+// if it lacks Ranger, or finds the user free to read them all, a daemon that knows better keeps the key.
 func (t *opened) capability() string {
 	c := t.call
 	switch {
@@ -131,9 +131,12 @@ func (t *opened) capability() string {
 
 func (t *opened) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
 	c := t.call
-	key, err := c.svc.UnwrapForScan(ctx, c.who, t.capability(), keyID, wrapped)
-	if errors.Is(err, fault.Denied) && t.capability() != wire.ReadRestrictions {
-		err = fmt.Errorf("%w; if the daemon restricts the user by Ranger, this server needs the same policies and groups", err)
+	capability := t.capability()
+	key, err := c.svc.UnwrapForScan(ctx, c.who, capability, keyID, wrapped)
+	if errors.Is(err, fault.Denied) && capability == "" {
+		err = fmt.Errorf(`%w; this server declared no capability, since it knows of no restrictions for the user, so she needs "unwrap"`, err)
+	} else if errors.Is(err, fault.Denied) {
+		err = fmt.Errorf("%w; this server declared the capability %s", err, capability)
 	}
 	if err != nil {
 		t.keyErr = c.conceal(ctx, fault.ReasonOf(err), t.name, "the daemon does not give its key", err)

@@ -82,6 +82,8 @@ func TestAReaderThatMissesTheCatalogsRestrictionsGetsNoKey(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
 	wantFailure(t, s.as("bob").refusal(command(written)), fault.Denied, "does not give its key")
+	wantLogged(t, s.reader, "declared no capability")
+	wantFailure(t, s.as("bob").failedListing(), fault.Denied, "does not give its key")
 	wantFailure(t, s.at(s.underRanger().replica(), "bob").refusal(command(written)), fault.Denied, "does not give its key")
 }
 
@@ -114,6 +116,13 @@ func TestABadQuerySaysWhatIsWrong(t *testing.T) {
 	} {
 		wantFailure(t, ann.refusal(d), fault.InvalidRequest, words)
 	}
+}
+
+func (u user) failedListing() error {
+	stream, err := u.client.ListFlights(u.ctx, &flight.Criteria{})
+	must(u.t, err)
+	_, err = stream.Recv()
+	return err
 }
 
 // listing returns each table's name and columns.
@@ -176,10 +185,7 @@ func TestListingsAndSchemasShowOnlyWhatTheUserMaySee(t *testing.T) {
 	}
 
 	must(t, os.Remove(s.table.MetadataPath()))
-	stream, err := bob.client.ListFlights(bob.ctx, &flight.Criteria{})
-	must(t, err)
-	_, err = stream.Recv()
-	wantFailure(t, err, fault.FileFailed, "it cannot be read")
+	wantFailure(t, bob.failedListing(), fault.FileFailed, "it cannot be read")
 }
 
 func TestADamagedTableShowsOnlyToThoseWhoMayScanIt(t *testing.T) {

@@ -12,6 +12,7 @@ package serve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -139,6 +140,9 @@ func (c *call) conceal(ctx context.Context, reason fault.Reason, table, what str
 	return reason.Errorf("table %s: %s; the server's log has the cause, under request %s", fault.Quote(table), what, fault.Quote(c.who.RequestID))
 }
 
+// errUnseen marks the refusal of a table that is none of the user's.
+var errUnseen = errors.New("or there is none")
+
 // deny is the same for a table that is not there. Why is for the operator.
 func (c *call) deny(table, why string) error {
 	level := slog.LevelInfo
@@ -146,5 +150,5 @@ func (c *call) deny(table, why string) error {
 		level = slog.LevelDebug
 	}
 	c.logger.Log(c.pass.Context, level, "refused a table", "table", table, "user", c.user(), "request_id", c.who.RequestID, "why", why)
-	return fault.Denied.Errorf("%s may not scan table %s, or there is none; the server's log says why, under request %s", c.who, fault.Quote(table), fault.Quote(c.who.RequestID))
+	return fault.Denied.Errorf("%s may not scan table %s, %w; the server's log says why, under request %s", c.who, fault.Quote(table), errUnseen, fault.Quote(c.who.RequestID))
 }
