@@ -99,7 +99,8 @@ func widest(list string) (capability string, _ error) {
 		case wire.CatalogRestrictions:
 			capability = cmp.Or(capability, name)
 		default:
-			return "", fault.InvalidRequest.Errorf("this daemon does not know the capability %s; declare %q or none, or upgrade the daemon", fault.Quote(name), wire.ReadRestrictions)
+			return "", fault.InvalidRequest.Errorf("this daemon does not know the capability %s; declare %q, %q or none, or upgrade the daemon",
+				fault.Quote(name), wire.CatalogRestrictions, wire.ReadRestrictions)
 		}
 	}
 	return capability, nil

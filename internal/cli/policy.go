@@ -27,7 +27,7 @@ type policyFlags struct {
 	groups               []string
 	action, keyID        string
 	table, column        string
-	restricts            bool
+	capability           string
 }
 
 func policyCommand(con console) *cobra.Command {
@@ -55,8 +55,15 @@ The exit status is 0 for allow, 1 for deny, and 2 if it cannot tell.`,
 	flags.Func("key-id", "the master key's `ID`", into(&f.keyID, nonEmpty))
 	flags.Func("table", "the table, as `DB.TABLE`", into(&f.table, nonEmpty))
 	flags.Func("column", "the `NAME` of one of its columns", into(&f.column, nonEmpty))
-	flags.BoolVar(&f.restricts, "read-restrictions", false, "take the caller to declare that capability")
+	flags.Func("capability", "take the caller to declare this `NAME`: catalog-restrictions or read-restrictions", into(&f.capability, knownCapability))
 	return group(&cobra.Command{Use: "policy", Short: "Work with the policy", Example: example}, cmd)
+}
+
+func knownCapability(name string) (string, error) {
+	if name != wire.CatalogRestrictions && name != wire.ReadRestrictions {
+		return "", fmt.Errorf("it must be %s or %s", wire.CatalogRestrictions, wire.ReadRestrictions)
+	}
+	return name, nil
 }
 
 func (f *policyFlags) checkUsage(cmd *cobra.Command) error {
@@ -68,8 +75,8 @@ func (f *policyFlags) checkUsage(cmd *cobra.Command) error {
 	switch action := policy.Action(f.action); {
 	case f.caller != "" && !policy.SpellsCaller(f.caller):
 		return errors.New("--caller is no caller's name; write it as uid:185, cert:… or jwt:…")
-	case f.restricts && f.caller == "" && !policy.SpellsCaller(f.user):
-		return errors.New("--read-restrictions needs --caller, to say which engine declares it")
+	case f.capability != "" && f.caller == "" && !policy.SpellsCaller(f.user):
+		return errors.New("--capability needs --caller, to say which engine declares it")
 	case f.table != "":
 		if database, table, _ := strings.Cut(f.table, "."); database == "" || table == "" {
 			return errors.New("--table needs its database, as in sales.orders")
@@ -116,9 +123,7 @@ func (f *policyFlags) decide(ctx context.Context, con console, g *gate.Gate) (ga
 	if f.caller == "" && policy.SpellsCaller(f.user) {
 		who = gate.Identity{Caller: f.user}
 	}
-	if f.restricts {
-		who.Capability = wire.ReadRestrictions
-	}
+	who.Capability = f.capability
 	asker, err := g.Assume(ctx, who, f.groups)
 	if err != nil {
 		return gate.Verdict{}, err

@@ -49,8 +49,9 @@ class Client:
         user: The end user to act for. By default the process itself.
         source: This pod or job, for the audit log.
         tags: These help the daemon to choose a resource group. None may hold a comma.
-        capabilities: What this program promises the daemon. Name "read-restrictions" only
-            in an engine that itself applies the user's row filters and column masks.
+        capabilities: What this program promises the daemon. An engine that itself applies
+            a catalog's row filters and column masks names "catalog-restrictions", and one
+            that applies Ranger's too "read-restrictions".
         wait: How many seconds a call keeps trying while no daemon answers.
         timeout: How many seconds a daemon may take over a key call. Streams have no limit.
         tls_ca_file: The CAs that vouch for the daemon. By default the system's.
