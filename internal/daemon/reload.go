@@ -100,19 +100,22 @@ func (d *Daemon) reload(file config.File) error {
 	return nil
 }
 
-// report tells the log, and whoever asks for the status, how a reload ended.
+// report tells how a reload ended: first the status, so that whoever reads the log finds it there.
 func (d *Daemon) report(err error) {
 	switch {
 	case err == nil:
 		d.opts.Logger.Info("reloaded the config")
-		return
 	case errors.Is(err, errNeedsRestart):
+		d.setConfigError(err.Error())
 		d.opts.Logger.Warn(err.Error())
 	default:
+		d.setConfigError("not reloaded, so the running one stays in force: " + err.Error())
 		d.opts.Logger.Error("the config is not reloaded; the running one stays in force", "error", err)
-		err = fmt.Errorf("not reloaded, so the running one stays in force: %w", err)
 	}
+}
+
+func (d *Daemon) setConfigError(text string) {
 	current := *d.service.Load()
-	current.ConfigError = err.Error()
+	current.ConfigError = text
 	d.service.Store(&current)
 }
