@@ -3,7 +3,10 @@
 // as ARNs are full of punctuation.
 package glob
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A Pattern is a set of names. Make one with [Compile] or [Literal].
 type Pattern struct {
@@ -39,6 +42,11 @@ func (p Pattern) Match(name string) bool {
 		}
 	}
 	return ok && strings.HasSuffix(rest, p.suffix())
+}
+
+// MatchAny reports whether one of the patterns matches name.
+func MatchAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Compile(pattern).Match(name) })
 }
 
 // Overlaps reports whether some name matches both patterns.

@@ -41,7 +41,7 @@ func (r *Router) AllTables() []string {
 // Protecting returns the key ids of each route whose tables stand for a table.
 func (r *Router) Protecting(table string) (keyIDs []glob.Pattern) {
 	for _, route := range r.routes {
-		if slices.ContainsFunc(route.Tables, func(pattern string) bool { return glob.Compile(pattern).Match(table) }) {
+		if glob.MatchAny(route.Tables, table) {
 			keyIDs = append(keyIDs, route.Match)
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 
 	"github.com/keyberg/keyberg/internal/fault"
+	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/expr"
 	"github.com/keyberg/keyberg/internal/table/restrict/mask"
 )
@@ -71,11 +71,11 @@ func NewView(q Query, sets ...Restrictions) (*View, error) {
 	if err := v.restrict(q, visible, sets); err != nil {
 		return nil, fmt.Errorf("the read restrictions cannot be applied: %w", err)
 	}
-	var err error
-	if v.stored, err = choose(visible, q.Columns); err != nil {
-		return nil, err
+	chosen, err := table.Select(visible, q.Columns)
+	if err != nil {
+		return nil, fault.InvalidRequest.Errorf("%w", err)
 	}
-	v.schema = iceberg.NewSchema(q.Schema.ID, slices.Clone(v.stored)...)
+	v.schema, v.stored = iceberg.NewSchema(q.Schema.ID, chosen.Fields()...), slices.Clone(chosen.Fields())
 	if v.own, err = expr.Bind(q.Filter, visible, true); err != nil {
 		return nil, fault.InvalidRequest.Errorf("the filter: %w", err)
 	}
@@ -122,33 +122,6 @@ func errRequired(err error) error {
 	return errors.New("the required row filter: " + err.Error())
 }
 
-func choose(visible *iceberg.Schema, names []string) ([]iceberg.NestedField, error) {
-	fields := visible.Fields()
-	if len(names) == 0 {
-		return slices.Clone(fields), nil
-	}
-	var chosen []iceberg.NestedField
-	for n, name := range names {
-		i := slices.IndexFunc(fields, func(f iceberg.NestedField) bool { return f.Name == name })
-		if i < 0 {
-			return nil, fault.InvalidRequest.Errorf("there is no column %s; the table has %s", fault.Quote(name), strings.Join(namesOf(fields), ", "))
-		}
-		if slices.Contains(names[:n], name) {
-			return nil, fault.InvalidRequest.Errorf("column %s is asked for twice", fault.Quote(name))
-		}
-		chosen = append(chosen, fields[i])
-	}
-	return chosen, nil
-}
-
-func namesOf(fields []iceberg.NestedField) []string {
-	names := make([]string, len(fields))
-	for i, field := range fields {
-		names[i] = field.Name
-	}
-	return names
-}
-
 func (v *View) alsoRead(filter *expr.Filter) {
 	for _, id := range filter.Columns() {
 		if !slices.ContainsFunc(v.stored, func(f iceberg.NestedField) bool { return f.ID == id }) {
@@ -161,7 +134,7 @@ func (v *View) alsoRead(filter *expr.Filter) {
 func (v *View) Schema() *iceberg.Schema { return v.schema }
 
 // Stored returns the top-level columns to read from the files. It may name hidden ones.
-func (v *View) Stored() []string { return namesOf(v.stored) }
+func (v *View) Stored() []string { return table.Names(v.stored) }
 
 // MayMatch is false only if the file has no row for the result. The statistics of
 // a masked field are those of its stored values, so the user's filter gets none of them.

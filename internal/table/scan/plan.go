@@ -89,7 +89,7 @@ func NewPlan(ctx context.Context, t *table.Table, opts Options) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Snapshot: snapshot, table: t, readers: opts.Readers, keep: opts.Keep, equality: map[int]column{}}
-	if p.Schema, err = selectColumns(schema, opts.Columns); err != nil {
+	if p.Schema, err = table.Select(schema, opts.Columns); err != nil {
 		return nil, err
 	}
 	if p.Arrow, err = p.toArrow(p.Schema); err != nil {
@@ -113,7 +113,7 @@ func NewPlan(ctx context.Context, t *table.Table, opts Options) (*Plan, error) {
 
 // ArrowSchema returns what [Plan.Arrow] would be for these columns, and reads no file.
 func ArrowSchema(t *table.Table, schema *iceberg.Schema, columns []string) (*arrow.Schema, error) {
-	chosen, err := selectColumns(schema, columns)
+	chosen, err := table.Select(schema, columns)
 	if err != nil {
 		return nil, err
 	}
@@ -126,29 +126,6 @@ func (p *Plan) toArrow(schema *iceberg.Schema) (*arrow.Schema, error) {
 		return nil, fmt.Errorf("a column's type cannot be read: %w", err)
 	}
 	return converted, nil
-}
-
-func selectColumns(schema *iceberg.Schema, names []string) (*iceberg.Schema, error) {
-	if len(names) == 0 {
-		return schema, nil
-	}
-	all := schema.Fields()
-	var known []string
-	for _, field := range all {
-		known = append(known, field.Name)
-	}
-	var chosen []iceberg.NestedField
-	for i, name := range names {
-		at := slices.Index(known, name)
-		if at < 0 {
-			return nil, fmt.Errorf("there is no column %q; the columns are %q", name, known)
-		}
-		if slices.Contains(names[:i], name) {
-			return nil, fmt.Errorf("column %q is asked for twice", name)
-		}
-		chosen = append(chosen, all[at])
-	}
-	return iceberg.NewSchema(schema.ID, chosen...), nil
 }
 
 // list returns the snapshot's live files in the order of its manifests.

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/keyberg/keyberg/internal/glob"
 )
 
 // This file keeps a user from reading another table's files under a name of her
@@ -16,13 +14,6 @@ import (
 func databaseOf(name string) string {
 	database, _, _ := strings.Cut(name, ".")
 	return database
-}
-
-// among reports whether one of a key's tables stands for name. Case counts, since
-// to a catalog another spelling may be another table.
-func among(name string, tables []string) bool {
-	// Each has one dot, so no star can reach across it.
-	return slices.ContainsFunc(tables, func(pattern string) bool { return glob.Compile(pattern).Match(name) })
 }
 
 // uniqueSuffix is what Iceberg, Trino and Nessie may add to a folder's name.

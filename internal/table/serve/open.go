@@ -82,7 +82,9 @@ func (t *opened) authorize(ctx context.Context) error {
 	if c.access.Table != "" {
 		c.access.KeyID = t.KeyID
 	}
-	if !among(t.name, c.svc.Gate.Tables(t.KeyID)) {
+	// Case counts, since to a catalog another spelling may be another table. Each
+	// name has one dot, so no star can reach across it.
+	if !glob.MatchAny(c.svc.Gate.Tables(t.KeyID), t.name) {
 		return c.deny(t.name, "it is not among the tables of its key "+fault.Quote(t.KeyID))
 	}
 	v, err := c.asker.Decide(ctx, gate.Access{Action: policy.Scan, KeyID: t.KeyID})
