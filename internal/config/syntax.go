@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -80,8 +78,6 @@ func isForbidden(r rune) bool {
 // isOddSpace reports whether r looks like a space, but cannot do all that one does in YAML.
 func isOddSpace(r rune) bool { return r == '\t' || r != ' ' && unicode.Is(unicode.Zs, r) }
 
-var errorLine = regexp.MustCompile(`^yaml: line (\d+):`)
-
 // explainSyntax blames a tab or another odd space if the library's error goes away without them.
 func explainSyntax(data []byte, err error) error {
 	plain := bytes.Map(func(r rune) rune {
@@ -92,9 +88,7 @@ func explainSyntax(data []byte, err error) error {
 	}, data)
 	_, plainErr := parseDocuments(plain)
 	reported := 0
-	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
-		reported, _ = strconv.Atoi(match[1])
-	}
+	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &reported) // Some errors name no line.
 	number, space := findOddSpace(data, reported)
 	if number == 0 || plainErr != nil && plainErr.Error() == err.Error() {
 		return fmt.Errorf("%w; put a value in quotes if it holds punctuation, such as * or ${VAR}, "+

@@ -238,18 +238,14 @@ func (a *Authorizer) deniedOn(q policy.Question, names keys.Names) (Verdict, boo
 	if rule < 0 {
 		return Verdict{}, false
 	}
-	return a.deniedBy(rule), true
-}
-
-func (a *Authorizer) deniedBy(rule int) Verdict {
 	v := Verdict{rule: rule + 1}
 	if len(a.gate.opts.Policy.Rules[rule].Groups) == 0 {
-		return v
+		return v, true
 	}
 	if why := a.whyUnknown(); why != nil {
 		v.why = ", or may: it names groups, and " + why.Error()
 	} else if a.actor.GroupsUnknown || a.self.GroupsUnknown {
 		v.why = `, or may: it names groups, and the config has no section "groups" to find the user's`
 	}
-	return v
+	return v, true
 }

@@ -62,11 +62,12 @@ type masterKey struct {
 // NewRouter returns a router over routes.
 func NewRouter(routes []Route) *Router {
 	r := &Router{routes: routes, renaming: map[masterKey][]int{}, tablesAt: map[Backend][]string{}}
-	var keyIDs, tables []glob.Entry
+	keyIDs := make([][]glob.Pattern, len(routes))
+	tables := make([][]glob.Pattern, len(routes))
 	for i, route := range routes {
-		keyIDs = append(keyIDs, glob.Entry{Pattern: route.Match, Number: i})
+		keyIDs[i] = []glob.Pattern{route.Match}
 		for _, table := range route.Tables {
-			tables = append(tables, glob.Entry{Pattern: glob.Compile(table), Number: i})
+			tables[i] = append(tables[i], glob.Compile(table))
 		}
 		for _, t := range route.targets() {
 			r.tablesAt[t.Backend] = append(r.tablesAt[t.Backend], route.Tables...)
@@ -79,8 +80,8 @@ func NewRouter(routes []Route) *Router {
 	for backend, tables := range r.tablesAt {
 		r.tablesAt[backend] = withoutRepeats(tables)
 	}
-	r.byKeyID = glob.NewIndex(keyIDs)
-	r.byTable = glob.NewIndex(tables)
+	r.byKeyID = glob.NewIndex(keyIDs...)
+	r.byTable = glob.NewIndex(tables...)
 	r.listings, _ = lru.New[lister, listing](maxListings) // It refuses only a size below one.
 	return r
 }

@@ -83,11 +83,11 @@ func (e *exam) checkRoute(ctx context.Context, c *client.Client, i int, named []
 func (e *exam) routeOf(keyID string) int { return e.routes.First(keyID) }
 
 func indexRoutes(routes []config.Route) glob.Index {
-	entries := make([]glob.Entry, len(routes))
+	patterns := make([][]glob.Pattern, len(routes))
 	for i, route := range routes {
-		entries[i] = glob.Entry{Pattern: route.Match, Number: i}
+		patterns[i] = []glob.Pattern{route.Match}
 	}
-	return glob.NewIndex(entries)
+	return glob.NewIndex(patterns...)
 }
 
 // checkUnrouted reports the named keys that no route would try.

@@ -9,16 +9,15 @@ import (
 // pattern is filed under the one of its texts that the fewest others share.
 // The zero value has no patterns.
 type Index struct {
-	entries  []Entry
-	byAnchor map[anchor][]Entry
+	entries  []entry
+	byAnchor map[anchor][]entry
 	// shapes are those of the anchors, and so say which pieces of a name to look up.
 	shapes []shape
 }
 
-// An Entry is a pattern, and the number of the route or rule that it belongs to.
-type Entry struct {
-	Pattern Pattern
-	Number  int
+type entry struct {
+	Pattern
+	number int
 }
 
 // A place is where in a name one of a pattern's texts must stand.
@@ -42,17 +41,21 @@ type shape struct {
 	length int
 }
 
-// NewIndex returns the index of entries.
-func NewIndex(entries []Entry) Index {
+// NewIndex takes a list of patterns for each route or rule. A pattern's number is its list's position.
+func NewIndex(lists ...[]Pattern) Index {
+	var entries []entry
 	sharers := map[anchor]int{}
-	for _, entry := range entries {
-		for _, a := range entry.Pattern.anchors() {
-			sharers[a]++
+	for number, patterns := range lists {
+		for _, pattern := range patterns {
+			entries = append(entries, entry{pattern, number})
+			for _, a := range pattern.anchors() {
+				sharers[a]++
+			}
 		}
 	}
-	x := Index{entries: entries, byAnchor: make(map[anchor][]Entry, len(entries))}
+	x := Index{entries: entries, byAnchor: make(map[anchor][]entry, len(entries))}
 	for _, entry := range entries {
-		rarest := slices.MinFunc(entry.Pattern.anchors(), func(a, b anchor) int { return sharers[a] - sharers[b] })
+		rarest := slices.MinFunc(entry.anchors(), func(a, b anchor) int { return sharers[a] - sharers[b] })
 		x.byAnchor[rarest] = append(x.byAnchor[rarest], entry)
 		s := shape{rarest.place, len(rarest.text)}
 		if !slices.Contains(x.shapes, s) {
@@ -93,16 +96,14 @@ func (s shape) offsets(name string) (first, last int) {
 // Matching yields the numbers of the patterns that match name, in no order, and some
 // perhaps more than once.
 func (x *Index) Matching(name string) iter.Seq[int] {
-	return func(yield func(int) bool) { x.eachMatch(name, yield) }
-}
-
-func (x *Index) eachMatch(name string, yield func(int) bool) {
-	for _, s := range x.shapes {
-		first, last := s.offsets(name)
-		for offset := first; offset <= last; offset++ {
-			for _, entry := range x.byAnchor[anchor{s.place, name[offset : offset+s.length]}] {
-				if entry.Pattern.Match(name) && !yield(entry.Number) {
-					return
+	return func(yield func(int) bool) {
+		for _, s := range x.shapes {
+			first, last := s.offsets(name)
+			for offset := first; offset <= last; offset++ {
+				for _, entry := range x.byAnchor[anchor{s.place, name[offset : offset+s.length]}] {
+					if entry.Match(name) && !yield(entry.number) {
+						return
+					}
 				}
 			}
 		}
@@ -112,17 +113,15 @@ func (x *Index) eachMatch(name string, yield func(int) bool) {
 // Overlapping is [Index.Matching] for any of the names in p. Unless p is literal, it
 // tries every pattern.
 func (x *Index) Overlapping(p Pattern) iter.Seq[int] {
-	return func(yield func(int) bool) { x.eachOverlap(p, yield) }
-}
-
-func (x *Index) eachOverlap(p Pattern, yield func(int) bool) {
-	if p.IsLiteral() {
-		x.eachMatch(p.prefix(), yield)
-		return
-	}
-	for _, entry := range x.entries {
-		if entry.Pattern.Overlaps(p) && !yield(entry.Number) {
+	return func(yield func(int) bool) {
+		if p.IsLiteral() {
+			x.Matching(p.prefix())(yield)
 			return
+		}
+		for _, entry := range x.entries {
+			if entry.Overlaps(p) && !yield(entry.number) {
+				return
+			}
 		}
 	}
 }

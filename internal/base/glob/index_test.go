@@ -16,11 +16,11 @@ func FuzzIndex(f *testing.F) {
 		f.Add("sales,*-x-*,*-y-*,a*", name)
 	}
 	f.Fuzz(func(t *testing.T, patterns, name string) {
-		var entries []glob.Entry
+		var lists [][]glob.Pattern
 		var matching, overlapping []int
 		for i, text := range strings.Split(patterns, ",") {
 			pattern := glob.Compile(text)
-			entries = append(entries, glob.Entry{Pattern: pattern, Number: i})
+			lists = append(lists, []glob.Pattern{pattern})
 			if pattern.Match(name) {
 				matching = append(matching, i)
 			}
@@ -28,7 +28,7 @@ func FuzzIndex(f *testing.F) {
 				overlapping = append(overlapping, i)
 			}
 		}
-		index := glob.NewIndex(entries)
+		index := glob.NewIndex(lists...)
 		if got := slices.Compact(slices.Sorted(index.Matching(name))); !slices.Equal(got, matching) {
 			t.Errorf("Matching() = %v, want %v", got, matching)
 		}

@@ -32,28 +32,29 @@ func (p *Policy) index() *ruleIndex {
 }
 
 func newRuleIndex(rules []Rule) *ruleIndex {
-	var allowed, denied []glob.Entry
+	allowed := make([][]glob.Pattern, len(rules))
+	denied := make([][]glob.Pattern, len(rules))
 	for i, rule := range rules {
 		switch {
 		case rule.Effect != Deny:
-			allowed = appendEntries(allowed, rule.Keys, i)
+			allowed[i] = rule.Keys
 		case rule.CoversAllKeys():
-			denied = append(denied, glob.Entry{Pattern: glob.Compile("*"), Number: i})
+			denied[i] = []glob.Pattern{glob.Compile("*")}
 		default:
-			denied = appendEntries(denied, rule.Keys, i)
+			denied[i] = rule.Keys
 		}
 	}
 	index := &ruleIndex{
-		allowedKeys: glob.NewIndex(allowed),
-		deniedKeys:  glob.NewIndex(denied),
+		allowedKeys: glob.NewIndex(allowed...),
+		deniedKeys:  glob.NewIndex(denied...),
 		denied:      map[Action]*deniedParties{},
 	}
 	for _, action := range append(Uses(), List, Admin) {
-		var users, groups []glob.Entry
-		for i, rule := range rules {
+		var users, groups []glob.Pattern
+		for _, rule := range rules {
 			if rule.Effect == Deny && rule.covers(action) {
-				users = appendEntries(users, rule.Users, i)
-				groups = appendEntries(groups, rule.Groups, i)
+				users = append(users, rule.Users...)
+				groups = append(groups, rule.Groups...)
 			}
 		}
 		if len(users) > 0 || len(groups) > 0 {
@@ -61,11 +62,4 @@ func newRuleIndex(rules []Rule) *ruleIndex {
 		}
 	}
 	return index
-}
-
-func appendEntries(entries []glob.Entry, patterns []glob.Pattern, rule int) []glob.Entry {
-	for _, pattern := range patterns {
-		entries = append(entries, glob.Entry{Pattern: pattern, Number: rule})
-	}
-	return entries
 }
