@@ -16,28 +16,21 @@ type member struct {
 	form form
 }
 
-// record returns an object with these members of value alone, in this order.
-func record(value any, members ...member) any {
-	file, ok := value.(*object)
-	if !ok {
-		return value
-	}
-	java := new(object)
-	for _, m := range members {
-		if spelled := m.form(file.get(m.name)); spelled != nil {
-			java.set(m.name, spelled)
+// record is the form of an object with these members alone, in this order.
+func record(members ...member) form {
+	return func(value any) any {
+		file, ok := value.(*object)
+		if !ok {
+			return value
 		}
+		java := new(object)
+		for _, m := range members {
+			if spelled := m.form(file.get(m.name)); spelled != nil {
+				java.set(m.name, spelled)
+			}
+		}
+		return java
 	}
-	return java
-}
-
-// only is the form of a record whose members stay as they are.
-func only(names ...string) form {
-	var members []member
-	for _, name := range names {
-		members = append(members, member{name, same})
-	}
-	return func(value any) any { return record(value, members...) }
 }
 
 func same(value any) any { return value }

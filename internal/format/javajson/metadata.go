@@ -34,49 +34,45 @@ func Metadata(content []byte) []byte {
 	return appendValue(nil, metadata(file))
 }
 
-func metadata(value any) any {
-	return record(value,
-		member{"format-version", same},
-		member{"table-uuid", same},
-		member{"location", text(func(path string) string { return strings.TrimRight(path, "/") })},
-		member{"last-sequence-number", same},
-		member{"last-updated-ms", same},
-		member{"last-column-id", same},
-		member{"current-schema-id", same},
-		member{"schemas", listOf(schema)},
-		member{"default-spec-id", same},
-		member{"partition-specs", listOf(partitionSpec)},
-		member{"last-partition-id", same},
-		member{"default-sort-order-id", same},
-		member{"sort-orders", listOf(sortOrder)},
-		member{"properties", mapOf(same)},
-		member{"current-snapshot-id", same},
-		member{"next-row-id", same},
-		member{"encryption-keys", unlessEmpty(listOf(encryptionKey))},
-		member{"refs", mapOf(ref)},
-		member{"snapshots", listOf(snapshot)},
-		member{"statistics", listOf(statistics)},
-		member{"partition-statistics", listOf(only("snapshot-id", "statistics-path", "file-size-in-bytes"))},
-		member{"snapshot-log", listOf(only("timestamp-ms", "snapshot-id"))},
-		member{"metadata-log", listOf(only("timestamp-ms", "metadata-file"))},
-	)
-}
+var metadata = record(
+	member{"format-version", same},
+	member{"table-uuid", same},
+	member{"location", text(func(path string) string { return strings.TrimRight(path, "/") })},
+	member{"last-sequence-number", same},
+	member{"last-updated-ms", same},
+	member{"last-column-id", same},
+	member{"current-schema-id", same},
+	member{"schemas", listOf(schema)},
+	member{"default-spec-id", same},
+	member{"partition-specs", listOf(partitionSpec)},
+	member{"last-partition-id", same},
+	member{"default-sort-order-id", same},
+	member{"sort-orders", listOf(sortOrder)},
+	member{"properties", mapOf(same)},
+	member{"current-snapshot-id", same},
+	member{"next-row-id", same},
+	member{"encryption-keys", unlessEmpty(listOf(encryptionKey))},
+	member{"refs", mapOf(ref)},
+	member{"snapshots", listOf(snapshot)},
+	member{"statistics", listOf(statistics)},
+	member{"partition-statistics", listOf(partitionStatistics)},
+	member{"snapshot-log", listOf(record(member{"timestamp-ms", same}, member{"snapshot-id", same}))},
+	member{"metadata-log", listOf(record(member{"timestamp-ms", same}, member{"metadata-file", same}))},
+)
 
 var lowerCase = text(strings.ToLower)
 
-func schema(value any) any {
-	return record(value,
-		member{"type", same},
-		member{"schema-id", orZero},
-		member{"identifier-field-ids", unlessEmpty(listOf(same))},
-		member{"fields", listOf(field)},
-	)
-}
+var schema = record(
+	member{"type", same},
+	member{"schema-id", orZero},
+	member{"identifier-field-ids", unlessEmpty(listOf(same))},
+	member{"fields", listOf(field)},
+)
 
 func field(value any) any {
 	file, _ := value.(*object)
 	typeName, _ := fieldType(file.get("type")).(string)
-	return record(value,
+	spell := record(
 		member{"id", same},
 		member{"name", same},
 		member{"required", same},
@@ -85,6 +81,7 @@ func field(value any) any {
 		member{"initial-default", defaultOf(typeName)},
 		member{"write-default", defaultOf(typeName)},
 	)
+	return spell(value)
 }
 
 var (
@@ -105,55 +102,43 @@ func fieldType(value any) any {
 	nested, _ := value.(*object)
 	switch nested.get("type") {
 	case "list":
-		return record(value, kind,
-			member{"element-id", same}, member{"element", fieldType}, member{"element-required", same})
+		return record(kind,
+			member{"element-id", same}, member{"element", fieldType}, member{"element-required", same})(value)
 	case "map":
-		return record(value, kind, member{"key-id", same}, member{"key", fieldType},
-			member{"value-id", same}, member{"value", fieldType}, member{"value-required", same})
+		return record(kind, member{"key-id", same}, member{"key", fieldType},
+			member{"value-id", same}, member{"value", fieldType}, member{"value-required", same})(value)
 	}
-	return record(value, kind, member{"fields", listOf(field)})
+	return record(kind, member{"fields", listOf(field)})(value)
 }
 
-func partitionSpec(value any) any {
-	partitionField := func(value any) any {
-		return record(value,
-			member{"name", same}, member{"transform", lowerCase}, member{"source-id", same}, member{"field-id", same})
-	}
-	return record(value, member{"spec-id", same}, member{"fields", listOf(partitionField)})
-}
+var partitionSpec = record(member{"spec-id", same}, member{"fields", listOf(partitionField)})
 
-func sortOrder(value any) any {
-	sortField := func(value any) any {
-		return record(value, member{"transform", lowerCase}, member{"source-id", same},
-			member{"direction", lowerCase}, member{"null-order", lowerCase})
-	}
-	return record(value, member{"order-id", same}, member{"fields", listOf(sortField)})
-}
+var partitionField = record(member{"name", same}, member{"transform", lowerCase},
+	member{"source-id", same}, member{"field-id", same})
 
-func encryptionKey(value any) any {
-	return record(value, member{"key-id", same}, member{"encrypted-key-metadata", same},
-		member{"encrypted-by-id", same}, member{"properties", unlessEmpty(mapOf(same))})
-}
+var sortOrder = record(member{"order-id", same}, member{"fields", listOf(sortField)})
 
-func ref(value any) any {
-	return record(value, member{"snapshot-id", same}, member{"type", lowerCase},
-		member{"min-snapshots-to-keep", same}, member{"max-snapshot-age-ms", same}, member{"max-ref-age-ms", same})
-}
+var sortField = record(member{"transform", lowerCase}, member{"source-id", same},
+	member{"direction", lowerCase}, member{"null-order", lowerCase})
 
-func snapshot(value any) any {
-	return record(value,
-		member{"sequence-number", unlessZero},
-		member{"snapshot-id", same},
-		member{"parent-snapshot-id", same},
-		member{"timestamp-ms", same},
-		member{"summary", summary},
-		member{"manifest-list", same},
-		member{"schema-id", same},
-		member{"first-row-id", same},
-		member{"added-rows", same},
-		member{"key-id", same},
-	)
-}
+var encryptionKey = record(member{"key-id", same}, member{"encrypted-key-metadata", same},
+	member{"encrypted-by-id", same}, member{"properties", unlessEmpty(mapOf(same))})
+
+var ref = record(member{"snapshot-id", same}, member{"type", lowerCase},
+	member{"min-snapshots-to-keep", same}, member{"max-snapshot-age-ms", same}, member{"max-ref-age-ms", same})
+
+var snapshot = record(
+	member{"sequence-number", unlessZero},
+	member{"snapshot-id", same},
+	member{"parent-snapshot-id", same},
+	member{"timestamp-ms", same},
+	member{"summary", summary},
+	member{"manifest-list", same},
+	member{"schema-id", same},
+	member{"first-row-id", same},
+	member{"added-rows", same},
+	member{"key-id", same},
+)
 
 // summary puts the operation first, and supplies Java's default for it.
 func summary(value any) any {
@@ -168,12 +153,12 @@ func summary(value any) any {
 	return java
 }
 
-func statistics(value any) any {
-	blob := func(value any) any {
-		return record(value, member{"type", same}, member{"snapshot-id", same}, member{"sequence-number", same},
-			member{"fields", same}, member{"properties", unlessEmpty(mapOf(same))})
-	}
-	return record(value, member{"snapshot-id", same}, member{"statistics-path", same},
-		member{"file-size-in-bytes", same}, member{"file-footer-size-in-bytes", same},
-		member{"blob-metadata", listOf(blob)})
-}
+var statistics = record(member{"snapshot-id", same}, member{"statistics-path", same},
+	member{"file-size-in-bytes", same}, member{"file-footer-size-in-bytes", same},
+	member{"blob-metadata", listOf(blob)})
+
+var blob = record(member{"type", same}, member{"snapshot-id", same}, member{"sequence-number", same},
+	member{"fields", same}, member{"properties", unlessEmpty(mapOf(same))})
+
+var partitionStatistics = record(member{"snapshot-id", same}, member{"statistics-path", same},
+	member{"file-size-in-bytes", same})

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 )
 
@@ -92,10 +91,8 @@ func appendValue(out []byte, value any) []byte {
 		return append(out, ']')
 	case string:
 		return appendString(out, value)
-	case json.Number:
-		return append(out, value...)
-	case bool:
-		return strconv.AppendBool(out, value)
+	case json.Number, bool:
+		return fmt.Append(out, value)
 	}
 	return append(out, "null"...)
 }

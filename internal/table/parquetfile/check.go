@@ -28,22 +28,16 @@ type Unauthenticated struct {
 // CheckFooter authenticates the footer of f, which is open as object, and checks
 // the bytes around it. Damage is a [*table.Fault].
 func CheckFooter(ctx context.Context, f table.File, object lake.Object) error {
-	_, err := run(ctx, f, object, func(s *source) error {
-		_, _, err := s.openFooter()
+	s, err := newSource(ctx, f, object)
+	if err != nil {
 		return err
-	})
+	}
+	_, _, err = s.openFooter()
 	return err
 }
 
 // Check authenticates every module of f, which is open as object. Damage is a [*table.Fault].
 func Check(ctx context.Context, f table.File, object lake.Object) (Unauthenticated, error) {
-	return run(ctx, f, object, (*source).check)
-}
-
-func run(ctx context.Context, f table.File, object lake.Object, check func(*source) error) (Unauthenticated, error) {
-	if f.Key == nil {
-		return Unauthenticated{}, f.Fault(table.KeyMissing, "the table has no key for it")
-	}
 	s, err := newSource(ctx, f, object)
 	if err != nil {
 		return Unauthenticated{}, err
@@ -51,7 +45,7 @@ func run(ctx context.Context, f table.File, object lake.Object, check func(*sour
 	pooled := buffers.Get().(*[windowSize]byte)
 	defer buffers.Put(pooled)
 	s.held, s.ahead, s.stop = pooled[:0], windowSize, s.size
-	err = check(s)
+	err = s.check()
 	return s.Unauthenticated, err
 }
 
@@ -139,7 +133,9 @@ func (s *source) checkRegion(r region, end int64) (next int64, err error) {
 	case columnIndex, offsetIndex:
 		_, err = s.open(r.place, r.offset, r.size)
 	default:
-		err = s.checkChunk(r)
+		for rest := r; rest.size > 0 && err == nil; {
+			_, _, err = s.nextPage(&rest)
+		}
 	}
 	return r.offset + r.size, err
 }
@@ -161,13 +157,4 @@ func (s *source) checkBloomFilter(r region, end int64) (int64, error) {
 	}
 	_, err = s.open(r.place, at, size)
 	return at + size, err
-}
-
-func (s *source) checkChunk(r region) error {
-	for rest := r; rest.size > 0; {
-		if _, _, err := s.nextPage(&rest); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -33,9 +33,7 @@ func decompress(name compress.Compression, page, stored []byte) error {
 		return fmt.Errorf("a page has %d bytes, and its header says %d", len(decoded), len(page))
 	}
 	// A codec may have used a buffer of its own.
-	if &decoded[0] != &page[0] {
-		copy(page, decoded)
-	}
+	copy(page, decoded)
 	return nil
 }
 

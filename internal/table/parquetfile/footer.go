@@ -19,6 +19,9 @@ const (
 
 // openFooter returns the footer's plaintext, and where the FileCryptoMetaData before it starts.
 func (s *source) openFooter() (plaintext []byte, start int64, err error) {
+	if s.aead == nil {
+		return nil, 0, s.file.Fault(table.KeyMissing, "the table has no key for it")
+	}
 	if s.size < magicSize+overhead+trailerSize {
 		return nil, 0, s.file.Fault(table.Cut, "it has only %d bytes", s.size)
 	}
@@ -48,8 +51,7 @@ func (s *source) openFooter() (plaintext []byte, start int64, err error) {
 		return nil, 0, s.changed("its footer has the wrong length")
 	}
 	s.Unused += int64(len(crypto.keyMetadata))
-	s.aad = slices.Concat(prefix, crypto.unique)
-	s.fileAAD = len(s.aad)
+	s.fileAAD = slices.Concat(prefix, crypto.unique)
 	plaintext, err = s.open(place{module: footer}, offset, end-offset)
 	return plaintext, start, err
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/cipher"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/keyberg/keyberg/internal/lake"
 	"github.com/keyberg/keyberg/internal/table"
@@ -62,9 +63,8 @@ type source struct {
 	file table.File
 	// aead is nil for a file in plaintext.
 	aead cipher.AEAD
-	// aad begins with the file's part, of fileAAD bytes.
-	aad     []byte
-	fileAAD int
+	// fileAAD begins the AAD of each module.
+	fileAAD []byte
 	// depths are those of an encrypted file's columns.
 	depths []depth
 	Unauthenticated
@@ -125,7 +125,7 @@ func (s *source) open(p place, offset, size int64) ([]byte, error) {
 	if size < overhead || sizeOf(stored) != size {
 		return nil, s.changed("%s, at byte %d, has the wrong length", p, offset)
 	}
-	s.aad = append(s.aad[:s.fileAAD], byte(p.module))
+	aad := append(slices.Clip(s.fileAAD), byte(p.module))
 	ordinals := []int{p.rowGroup, p.column, p.page}
 	if p.module == footer {
 		ordinals = nil
@@ -133,10 +133,10 @@ func (s *source) open(p place, offset, size int64) ([]byte, error) {
 		ordinals = ordinals[:2]
 	}
 	for _, ordinal := range ordinals {
-		s.aad = binary.LittleEndian.AppendUint16(s.aad, uint16(ordinal)) //nolint:gosec // the format has 16 bits
+		aad = binary.LittleEndian.AppendUint16(aad, uint16(ordinal)) //nolint:gosec // the format has 16 bits
 	}
 	nonce, sealed := stored[lengthSize:lengthSize+nonceSize], stored[lengthSize+nonceSize:]
-	plaintext, err := s.aead.Open(sealed[:0], nonce, sealed, s.aad)
+	plaintext, err := s.aead.Open(sealed[:0], nonce, sealed, aad)
 	if err != nil {
 		return nil, s.changed("%s, at byte %d, fails authentication", p, offset)
 	}

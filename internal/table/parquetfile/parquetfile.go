@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
@@ -112,7 +111,6 @@ func (f *File) Pages(rowGroup, column int) (*Pages, error) {
 	}
 	info := f.meta.RowGroups[rowGroup].Columns[column].MetaData
 	p := &Pages{source: *f.source, rest: chunk, codec: compress.Compression(info.Codec), values: info.NumValues}
-	p.source.aad = slices.Clone(p.source.aad)
 	p.source.held, p.source.start = nil, 0
 	p.source.ahead, p.source.stop = columnWindowSize, min(chunk.offset+chunk.size, p.source.size)
 	return p, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/keyberg/keyberg/internal/lake"
@@ -21,11 +20,7 @@ func readParquet(ctx context.Context, object lake.Object, src input) error {
 		return wrongCount(src.Part, stored.Rows)
 	}
 	fields := parquetrows.Fields(stored.Schema)
-	described := make([]arrow.Field, len(fields))
-	for i, field := range fields {
-		described[i] = field.Field
-	}
-	needed, err := src.choose(described)
+	needed, err := src.choose(parquetrows.Describe(fields))
 	if err != nil {
 		return err
 	}

@@ -26,13 +26,10 @@ var errUneven = errors.New("the columns do not have the same number of values")
 
 // Read gives emit all rows of the given fields. It may panic on a damaged file.
 func Read(file *parquetfile.File, fields []*Field, limits Limits, emit func(arrow.RecordBatch) error) error {
-	var leaves []*Field
-	described := make([]arrow.Field, len(fields))
-	for i, field := range fields {
-		described[i] = field.Field
-		leaves = field.appendLeaves(leaves)
+	r := reader{file: file, fields: fields, schema: arrow.NewSchema(Describe(fields), nil), limits: limits}
+	for _, field := range fields {
+		r.leaves = field.appendLeaves(r.leaves)
 	}
-	r := reader{file: file, fields: fields, leaves: leaves, schema: arrow.NewSchema(described, nil), limits: limits}
 	for i := range file.RowGroups {
 		if err := r.readRowGroup(i, emit); err != nil {
 			return err

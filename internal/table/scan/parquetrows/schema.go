@@ -4,8 +4,8 @@ import (
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	icetable "github.com/apache/iceberg-go/table"
 )
@@ -48,6 +48,7 @@ func (f *Field) appendLeaves(leaves []*Field) []*Field {
 
 // Fields returns a file's top-level fields. It follows the format's rules for older lists and maps.
 // A group that breaks them is a struct, so that it spoils only the reading of its own column.
+// It may panic on a damaged file.
 func Fields(s *schema.Schema) []*Field {
 	return new(walker).members(s.Root(), levels{})
 }
@@ -91,7 +92,8 @@ func (w *walker) value(node schema.Node, at levels) *Field {
 			return w.mapOf(group, at)
 		}
 	}
-	return structOf(group, at, w.members(group, at))
+	members := w.members(group, at)
+	return newField(group, at, arrow.StructOf(Describe(members)...), members...)
 }
 
 func wrapsRepeated(group *schema.GroupNode) bool {
@@ -125,12 +127,13 @@ func listOf(node schema.Node, at levels, element *Field) *Field {
 	return newField(node, at, arrow.ListOfField(element.Field), element)
 }
 
-func structOf(node schema.Node, at levels, members []*Field) *Field {
-	fields := make([]arrow.Field, len(members))
-	for i, member := range members {
-		fields[i] = member.Field
+// Describe returns the fields as Arrow has them.
+func Describe(fields []*Field) []arrow.Field {
+	described := make([]arrow.Field, len(fields))
+	for i, field := range fields {
+		described[i] = field.Field
 	}
-	return newField(node, at, arrow.StructOf(fields...), members...)
+	return described
 }
 
 func newField(node schema.Node, at levels, typ arrow.DataType, children ...*Field) *Field {
@@ -140,62 +143,34 @@ func newField(node schema.Node, at levels, typ arrow.DataType, children ...*Fiel
 	return &Field{Field: described, levels: at, children: children}
 }
 
-var units = map[schema.TimeUnitType]arrow.TimeUnit{
-	schema.TimeUnitMillis: arrow.Millisecond,
-	schema.TimeUnitMicros: arrow.Microsecond,
-	schema.TimeUnitNanos:  arrow.Nanosecond,
-}
-
-var signedTypes = map[int8]arrow.DataType{
-	8: arrow.PrimitiveTypes.Int8, 16: arrow.PrimitiveTypes.Int16,
-	32: arrow.PrimitiveTypes.Int32, 64: arrow.PrimitiveTypes.Int64,
-}
-
-var unsignedTypes = map[int8]arrow.DataType{
-	8: arrow.PrimitiveTypes.Uint8, 16: arrow.PrimitiveTypes.Uint16,
-	32: arrow.PrimitiveTypes.Uint32, 64: arrow.PrimitiveTypes.Uint64,
-}
-
-var physicalTypes = map[parquet.Type]arrow.DataType{
-	parquet.Types.Boolean: arrow.FixedWidthTypes.Boolean, parquet.Types.ByteArray: arrow.BinaryTypes.Binary,
-	parquet.Types.Int32: arrow.PrimitiveTypes.Int32, parquet.Types.Int64: arrow.PrimitiveTypes.Int64,
-	parquet.Types.Float: arrow.PrimitiveTypes.Float32, parquet.Types.Double: arrow.PrimitiveTypes.Float64,
-	parquet.Types.Int96: Int96,
-}
-
-// leafType relies on arrow-go's check that an annotation suits its physical type.
+// leafType ignores an annotation that it does not list.
 func leafType(node *schema.PrimitiveNode) arrow.DataType {
 	switch logical := node.LogicalType().(type) {
 	case schema.NullLogicalType:
 		return arrow.Null
 	case schema.StringLogicalType, schema.EnumLogicalType, schema.JSONLogicalType:
 		return arrow.BinaryTypes.String
-	case schema.UUIDLogicalType:
-		return extensions.NewUUIDType()
-	case schema.Float16LogicalType:
-		return arrow.FixedWidthTypes.Float16
 	case schema.DecimalLogicalType:
 		return &arrow.Decimal128Type{Precision: logical.Precision(), Scale: logical.Scale()}
-	case schema.IntLogicalType:
-		if logical.IsSigned() {
-			return signedTypes[logical.BitWidth()]
-		}
-		return unsignedTypes[logical.BitWidth()]
-	case schema.DateLogicalType:
-		return arrow.FixedWidthTypes.Date32
-	case schema.TimeLogicalType:
-		if logical.TimeUnit() == schema.TimeUnitMillis {
-			return arrow.FixedWidthTypes.Time32ms
-		}
-		return &arrow.Time64Type{Unit: units[logical.TimeUnit()]}
-	case schema.TimestampLogicalType:
-		if logical.IsAdjustedToUTC() {
-			return &arrow.TimestampType{Unit: units[logical.TimeUnit()], TimeZone: "UTC"}
-		}
-		return &arrow.TimestampType{Unit: units[logical.TimeUnit()]}
+	case schema.IntLogicalType, schema.Float16LogicalType, schema.UUIDLogicalType,
+		schema.DateLogicalType, schema.TimeLogicalType, schema.TimestampLogicalType:
+		return libraryType(node, logical)
 	}
-	if node.PhysicalType() == parquet.Types.FixedLenByteArray {
-		return &arrow.FixedSizeBinaryType{ByteWidth: node.TypeLength()}
+	if node.PhysicalType() == parquet.Types.Int96 {
+		return Int96
 	}
-	return physicalTypes[node.PhysicalType()]
+	return libraryType(node, schema.NoLogicalType{})
+}
+
+// libraryType asks pqarrow, which converts only whole schemas. It relies on arrow-go's check
+// that an annotation suits its physical type.
+func libraryType(node *schema.PrimitiveNode, logical schema.LogicalType) arrow.DataType {
+	required, physical := parquet.Repetitions.Required, node.PhysicalType()
+	leaf := schema.Must(schema.NewPrimitiveNodeLogical("", required, logical, physical, node.TypeLength(), -1))
+	root := schema.MustGroup(schema.NewGroupNode("", required, schema.FieldList{leaf}, -1))
+	converted, err := pqarrow.FromParquet(schema.NewSchema(root), nil, nil)
+	if err != nil {
+		panic(err)
+	}
+	return converted.Field(0).Type
 }
