@@ -1,16 +1,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/keyberg/keyberg/bench/measure"
-	"github.com/keyberg/keyberg/internal/app/loadgen"
 	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/testing/certtest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
 )
@@ -50,17 +49,6 @@ func (r *rig) tenfold(what string, size int, job func(size int) measure.Contende
 	})
 }
 
-// repeated returns a turn that does a job again and again, and never cuts one short.
-func (r *rig) repeated(job func() error) measure.Turn {
-	return func() (sample loadgen.Sample, err error) {
-		for start := time.Now(); err == nil && sample.Elapsed < r.turn; sample.Units++ {
-			err = job()
-			sample.Elapsed = time.Since(start)
-		}
-		return sample, err
-	}
-}
-
 // lister lists all of a daemon's keys, which have either a route each or one between them.
 func (r *rig) lister(count int, routeEach bool) measure.Contender {
 	names := make([]string, count)
@@ -76,8 +64,8 @@ func (r *rig) lister(count int, routeEach bool) measure.Contender {
 		}
 	}
 	d := r.daemon(config.String())
-	return measure.Contender{Unit: "listings/s", Server: d.process, Turn: r.repeated(func() error {
-		keys, err := d.ListKeys(r.ctx)
+	return measure.Contender{Unit: "listings/s", Server: d.process, Turn: r.closed(1, func(ctx context.Context) error {
+		keys, err := d.ListKeys(ctx)
 		if err == nil && len(keys) != count {
 			return fmt.Errorf("the daemon lists %d keys, not %d", len(keys), count)
 		}
@@ -94,15 +82,13 @@ func (r *rig) keyringOf(names []string) (path string) {
 	}
 	content, err := json.Marshal(map[string]any{"format": "keyberg-keyring", "version": 1, "keys": keys})
 	r.must(err)
-	path = filepath.Join(r.TempDir(), "keyring.json")
-	r.must(os.WriteFile(path, content, 0o600))
-	return path
+	return certtest.File(r, string(content))
 }
 
 // scanner reads all of a new table over Flight, and expects so many rows.
 func (d *daemon) scanner(opts tabletest.Options, rows int64) measure.Contender {
 	s := d.reader(opts, rows)
-	return measure.Contender{Unit: "scans/s", Server: s.process, Turn: d.rig.repeated(func() error {
+	return measure.Contender{Unit: "scans/s", Server: s.process, Turn: d.rig.closed(1, func(context.Context) error {
 		return s.scan("a")
 	})}
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/keyberg/keyberg/internal/base/livefile"
@@ -89,8 +90,8 @@ func (c *restCatalog) sendOnce(ctx context.Context, r request) (answer, error) {
 	if r.token != "" {
 		sent.Header.Set("Authorization", "Bearer "+r.token)
 	}
-	if c.signer != nil {
-		if err := c.signer.sign(sent, r.body); err != nil {
+	if c.sign != nil {
+		if err := c.sign(sent); err != nil {
 			return answer{}, err
 		}
 	}
@@ -143,7 +144,7 @@ func (c *restCatalog) get(ctx context.Context, address string, header http.Heade
 
 func (c *restCatalog) advice(a answer, ifMissing error) error {
 	switch {
-	case c.signer != nil && (a.refusesToken() || a.status == http.StatusForbidden):
+	case c.sign != nil && (a.refusesToken() || a.status == http.StatusForbidden):
 		return signingAdvice(a)
 	case a.status == http.StatusUnauthorized && c.token == "":
 		return errors.New("it was sent no token, and needs one that may load the table")
@@ -155,7 +156,7 @@ func (c *restCatalog) advice(a answer, ifMissing error) error {
 		return ifMissing
 	case a.status == http.StatusBadRequest:
 		return errBadRequest
-	case isBusy(a.status):
+	case slices.Contains(busyStatuses, a.status):
 		return errors.New("try again later")
 	}
 	return errWrongURL

@@ -29,8 +29,8 @@ type restCatalog struct {
 	// tokenURL is always of the user's choosing, since it gets the client's secret.
 	tokenURL string
 	token    string
-	// signer is nil without SigV4.
-	signer *signer
+	// sign is nil without SigV4.
+	sign signer
 	// base ends in a slash, after the catalog's prefix.
 	base   string
 	config map[string]string
@@ -56,7 +56,7 @@ func openREST(ctx context.Context, address *url.URL, opts Options) (catalog, err
 	}
 	context.AfterFunc(ctx, c.http.CloseIdleConnections)
 	if opts.SigningName != "" {
-		c.signer, err = newSigner(ctx, opts)
+		c.sign, err = newSigner(ctx, opts)
 	} else {
 		err = c.logIn(ctx)
 	}

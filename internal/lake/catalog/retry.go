@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -19,12 +20,17 @@ const (
 	firstWait  = 200 * time.Millisecond
 )
 
+var busyStatuses = []int{
+	http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
+	http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+}
+
 // retry repeats a request while the server is busy or drops the connection, and returns the
 // last outcome. It begins no wait that would outlast ctx. The request must be safe to repeat.
 func retry(ctx context.Context, send func() (answer, error)) (answer, error) {
 	for retries := 0; ; retries++ {
 		a, err := send()
-		if retries == maxRetries || !isBusy(a.status) && !isDropped(err) {
+		if retries == maxRetries || !slices.Contains(busyStatuses, a.status) && !isDropped(err) {
 			return a, err
 		}
 		wait, told := retryAfter(a.header)
@@ -39,15 +45,6 @@ func retry(ctx context.Context, send func() (answer, error)) (answer, error) {
 			return answer{}, ctx.Err()
 		}
 	}
-}
-
-func isBusy(status int) bool {
-	switch status {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
-	}
-	return false
 }
 
 // isDropped leaves out a connection that was never made, so that a wrong URL fails at once.

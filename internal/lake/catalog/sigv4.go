@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,14 +15,11 @@ import (
 	"github.com/keyberg/keyberg/internal/lake/storage"
 )
 
-// A signer adds AWS's Signature Version 4 to the requests of one session.
-type signer struct {
-	credentials     aws.Credentials
-	service, region string
-}
+// A signer adds AWS's Signature Version 4 to a request. That has no body, since a signer never asks for a token.
+type signer func(*http.Request) error
 
 // newSigner takes the process's own credentials.
-func newSigner(ctx context.Context, opts Options) (*signer, error) {
+func newSigner(ctx context.Context, opts Options) (signer, error) {
 	cfg, err := opts.Logins.awsConfig(ctx, awsSettings{opts.SigningRegion, opts.Insecure})
 	if err != nil {
 		// The cause is not wrapped: a missing file of credentials is no missing file of the table.
@@ -33,14 +29,11 @@ func newSigner(ctx context.Context, opts Options) (*signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s; check the AWS credentials, with which requests are signed", err.Error())
 	}
-	return &signer{credentials, opts.SigningName, cfg.Region}, nil
-}
-
-func (s *signer) sign(r *http.Request, body string) error {
-	sum := sha256.Sum256([]byte(body))
-	hash := hex.EncodeToString(sum[:])
-	r.Header.Set("X-Amz-Content-Sha256", hash)
-	return v4.NewSigner().SignHTTP(r.Context(), s.credentials, r, hash, s.service, s.region, time.Now())
+	hash := fmt.Sprintf("%x", sha256.Sum256(nil))
+	return func(r *http.Request) error {
+		r.Header.Set("X-Amz-Content-Sha256", hash)
+		return v4.NewSigner().SignHTTP(r.Context(), credentials, r, hash, opts.SigningName, cfg.Region, time.Now())
+	}, nil
 }
 
 type awsSettings struct {

@@ -24,44 +24,33 @@ func (s shelf) handler() http.Handler {
 	return mux
 }
 
-// below returns the tables in a namespace, and the namespaces directly in it, by their last names.
-func (s shelf) below(namespace string) (tables, namespaces []string) {
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		rest, ok := strings.CutPrefix(name, strings.TrimPrefix(namespace+".", "."))
-		if first, _, deeper := strings.Cut(rest, "."); ok && !deeper {
-			tables = append(tables, first)
-		} else if ok && !slices.Contains(namespaces, first) {
-			namespaces = append(namespaces, first)
-		}
-	}
-	return tables, namespaces
-}
-
 func levels(namespace string) []string {
-	return strings.FieldsFunc(namespace, func(r rune) bool { return r == '.' })
+	return strings.FieldsFunc(dotted(namespace), func(r rune) bool { return r == '.' })
 }
 
 func (s shelf) listNamespaces(r *http.Request) reply {
-	parent := dotted(r.FormValue("parent"))
-	items := []any{}
-	_, names := s.below(parent)
-	for _, name := range names {
-		items = append(items, append(levels(parent), name))
+	parent := levels(r.FormValue("parent"))
+	items := [][]string{}
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if parts := levels(name); len(parts) > len(parent)+1 && slices.Equal(parts[:len(parent)], parent) {
+			items = append(items, parts[:len(parent)+1])
+		}
 	}
-	return page(r, "namespaces", items)
+	return page(r, "namespaces", slices.CompactFunc(items, slices.Equal))
 }
 
 func (s shelf) listTables(r *http.Request) reply {
 	namespace := dotted(r.PathValue("namespace"))
-	items := []any{}
-	names, _ := s.below(namespace)
-	for _, name := range names {
-		items = append(items, object{"namespace": levels(namespace), "name": name})
+	items := []object{}
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if table, ok := strings.CutPrefix(name, namespace+"."); ok && !strings.Contains(table, ".") {
+			items = append(items, object{"namespace": levels(namespace), "name": table})
+		}
 	}
 	return page(r, "identifiers", items)
 }
 
-func page(r *http.Request, member string, items []any) reply {
+func page[T any](r *http.Request, member string, items []T) reply {
 	// A client that forgets to escape this token spoils it.
 	const mark = "from+&="
 	var next any

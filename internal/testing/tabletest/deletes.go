@@ -65,7 +65,12 @@ func (w *writer) deletionVectors(count int) (entries []iceberg.DataFile) {
 	blobs := make([]puffin.BlobMetadata, count)
 	deleted := make([]int64, count)
 	for n := range count {
-		positions := w.deletedPositions(n)
+		positions := dv.NewRoaringPositionBitmap()
+		for position := range w.Rows {
+			if w.deleted(int64(n*w.Rows + position)) {
+				positions.Set(uint64(position))
+			}
+		}
 		deleted[n] = positions.Cardinality()
 		vector, err := dv.SerializeDV(positions)
 		testutil.Must(w.t, err)
@@ -87,14 +92,4 @@ func (w *writer) deletionVectors(count int) (entries []iceberg.DataFile) {
 		entries = append(entries, entry.Build())
 	}
 	return entries
-}
-
-func (w *writer) deletedPositions(n int) *dv.RoaringPositionBitmap {
-	positions := dv.NewRoaringPositionBitmap()
-	for position := range w.Rows {
-		if w.deleted(int64(n*w.Rows + position)) {
-			positions.Set(uint64(position))
-		}
-	}
-	return positions
 }

@@ -77,10 +77,8 @@ const avroSchema = `{"type":"record","name":"table","fields":[` +
 	`{"name":"id","type":"long","field-id":1},{"name":"name","type":"string","field-id":2}]}`
 
 func (w *writer) avro(rows []row) []byte {
-	parsed, err := avro.Parse(avroSchema)
-	testutil.Must(w.t, err)
 	var plaintext bytes.Buffer
-	out, err := ocf.NewWriter(&plaintext, parsed, ocf.WithSchema(avroSchema))
+	out, err := ocf.NewWriter(&plaintext, avro.MustParse(avroSchema), ocf.WithSchema(avroSchema))
 	testutil.Must(w.t, err)
 	for i := range rows {
 		testutil.Must(w.t, out.Encode(&rows[i]))

@@ -45,9 +45,8 @@ func (w *writer) parquet(key FileKey, rows []row) []byte {
 		b.Field(0).(*array.Int64Builder).Append(r.ID)
 		b.Field(1).(*array.StringBuilder).Append(r.Name)
 	}
-	properties := []parquet.WriterProperty{parquet.WithDictionaryDefault(false), key.encryption()}
-	if w.Repeated {
-		properties = append(properties, parquet.WithDictionaryFor("name", true))
+	properties := []parquet.WriterProperty{
+		parquet.WithDictionaryDefault(false), parquet.WithDictionaryFor("name", w.Repeated), key.encryption(),
 	}
 	if w.Wide {
 		widen(b, rows)

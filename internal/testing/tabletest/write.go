@@ -182,10 +182,9 @@ func (w *writer) nextSnapshotID() int64 { return int64(1001 + len(w.snapshots)) 
 // commit adds a snapshot with the manifests so far, and the added ones.
 func (w *writer) commit(operation string, added ...iceberg.ManifestFile) {
 	n := len(w.snapshots)
-	sequence := w.sequence
 	id := w.nextSnapshotID()
 	snapshot := map[string]any{
-		"snapshot-id": id, "sequence-number": sequence, "timestamp-ms": w.now + sequence, "schema-id": 0,
+		"snapshot-id": id, "sequence-number": w.sequence, "timestamp-ms": w.now + w.sequence, "schema-id": 0,
 		"summary": map[string]string{"operation": operation}, "first-row-id": w.committedRows,
 		"added-rows": w.nextRow - w.committedRows,
 	}
@@ -197,7 +196,7 @@ func (w *writer) commit(operation string, added ...iceberg.ManifestFile) {
 
 	var list bytes.Buffer
 	manifests := slices.Concat(w.manifests, added)
-	testutil.Must(w.t, iceberg.WriteManifestList(3, &list, id, parent, &sequence, w.committedRows, manifests))
+	testutil.Must(w.t, iceberg.WriteManifestList(3, &list, id, parent, &w.sequence, w.committedRows, manifests))
 	// Writing has given the new manifest its first row id, which later lists must keep.
 	var err error
 	w.manifests, err = iceberg.ReadManifestList(bytes.NewReader(list.Bytes()))
@@ -243,11 +242,7 @@ func (w *writer) manifest(content iceberg.ManifestContent, files []iceberg.DataF
 	testutil.Must(w.t, out.Close())
 	key := newFileKey()
 	stored := key.Seal(plaintext.Bytes())
-	name := fmt.Sprintf("metadata/%d-m0.avro", id)
-	if w.Upserts != "" {
-		name = fmt.Sprintf("metadata/%d-%s.avro", id, content)
-	}
-	path := w.store(name, stored)
+	path := w.store(fmt.Sprintf("metadata/%d-m%d.avro", id, content), stored)
 	return iceberg.NewManifestFile(3, path, int64(len(stored)), 0, id).
 		Content(content).SequenceNum(w.sequence, oldest).AddedFiles(int32(len(files))).AddedRows(rows).
 		KeyMetadata(key.Metadata(len(stored))).Build()
