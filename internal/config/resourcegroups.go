@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/base/livefile"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups/store"
 )
 
@@ -22,8 +23,8 @@ type ResourceGroups struct {
 
 // Check refuses a section that names no single store, or times that could not work.
 func (r *ResourceGroups) Check() error {
-	r.Refresh = cmp.Or(r.Refresh, store.DefaultRefresh)
-	r.MaxStale = cmp.Or(r.MaxStale, store.DefaultMaxStale)
+	r.Refresh = cmp.Or(r.Refresh, time.Second)
+	r.MaxStale = cmp.Or(r.MaxStale, livefile.DefaultMaxStale)
 	r.MaxWait = cmp.Or(r.MaxWait, 10*time.Second)
 	switch {
 	case (r.File == "") == (r.Postgres == nil):

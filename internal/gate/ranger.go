@@ -109,21 +109,6 @@ func (a *Authorizer) byRangerHive(action policy.Action, tables []string) (Verdic
 	return Verdict{Allowed: d.Allowed, why: d.Why}, nil
 }
 
-// TableRestrictions returns Ranger's row filter for a table, and its mask for a column if
-// one is named. Call it only once [Authorizer.DecideTable] has allowed.
-func (a *Authorizer) TableRestrictions(database, table, column string) (filter, mask ranger.Restriction, err error) {
-	policies, err := a.gate.opts.RangerHive()
-	if err != nil {
-		return filter, mask, err
-	}
-	t := policies.Table(a.RangerUser(), database, table)
-	filter, err = t.Filter()
-	if err == nil && column != "" {
-		mask, err = t.Mask(ranger.Path{column})
-	}
-	return filter, mask, err
-}
-
 // DecideTable returns Ranger's verdict on a table, or on one of its columns.
 func (a *Authorizer) DecideTable(access, database, table, column string) (Verdict, error) {
 	if a.gate.opts.RangerHive == nil {

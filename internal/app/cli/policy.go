@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/gate/ranger"
 )
 
 const (
@@ -141,7 +142,11 @@ func (f *policyFlags) decide(ctx context.Context, con cmdkit.Console, g *gate.Ga
 		database, table := tablename.Split(f.table)
 		verdict, err := authorizer.DecideTable(f.action, database, table, f.column)
 		if verdict.Allowed && strings.EqualFold(f.action, "select") {
-			sayRestrictions(con, authorizer, database, table, f.column)
+			policies, err := g.HivePolicies()
+			if err != nil {
+				return gate.Verdict{}, err
+			}
+			sayRestrictions(con, policies.Table(authorizer.RangerUser(), database, table), f.column)
 		}
 		return verdict, err
 	}
@@ -149,8 +154,12 @@ func (f *policyFlags) decide(ctx context.Context, con cmdkit.Console, g *gate.Ga
 }
 
 // sayRestrictions keeps an allow from being taken for one of the raw rows.
-func sayRestrictions(con cmdkit.Console, authorizer *gate.Authorizer, database, table, column string) {
-	filter, mask, err := authorizer.TableRestrictions(database, table, column)
+func sayRestrictions(con cmdkit.Console, table *ranger.Table, column string) {
+	filter, err := table.Filter()
+	var mask ranger.Restriction
+	if err == nil && column != "" {
+		mask, err = table.Mask(ranger.Path{column})
+	}
 	if err != nil {
 		con.Sayf("the reader would refuse the table: %v", err)
 	}

@@ -98,16 +98,20 @@ func (r Reason) Error() string { return string(r) }
 
 // Errorf returns an error that has this reason and reads as the message alone.
 func (r Reason) Errorf(format string, args ...any) error {
-	return &failure{reason: r, cause: fmt.Errorf(format, args...)}
+	cause := fmt.Errorf(format, args...)
+	return &failure{message: cause.Error(), causes: []error{r, cause}}
 }
+
+// Reword returns an error that matches all that err does, but reads as message.
+func Reword(err error, message string) error { return &failure{message: message, causes: []error{err}} }
 
 type failure struct {
-	reason Reason
-	cause  error
+	message string
+	causes  []error
 }
 
-func (f *failure) Error() string   { return f.cause.Error() }
-func (f *failure) Unwrap() []error { return []error{f.reason, f.cause} }
+func (f *failure) Error() string   { return f.message }
+func (f *failure) Unwrap() []error { return f.causes }
 
 // ReasonOf returns the outermost reason in err, which must not be nil.
 func ReasonOf(err error) Reason {
@@ -128,14 +132,3 @@ func Quote(text string) string {
 	}
 	return strconv.Quote(text)
 }
-
-// Reword returns an error that matches all that err does, but reads as message.
-func Reword(err error, message string) error { return &reworded{err, message} }
-
-type reworded struct {
-	cause   error
-	message string
-}
-
-func (r *reworded) Error() string { return r.message }
-func (r *reworded) Unwrap() error { return r.cause }

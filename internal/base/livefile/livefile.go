@@ -178,12 +178,7 @@ func (s *Source[T]) isCurrent(last *state[T]) bool {
 	if time.Since(last.at) >= s.options.RereadAfter {
 		return false
 	}
-	for i, path := range s.options.Paths {
-		if !last.stamps[i].holds(path) {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(last.stamps, s.options.Paths, stamp.holds)
 }
 
 // update reads the files if they may have changed. The caller must hold s.reading.

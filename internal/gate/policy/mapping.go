@@ -22,6 +22,11 @@ type UserMapping struct {
 	pattern *regexp.Regexp
 }
 
+// cases has what each value of [UserMapping.Case] does to a name.
+var cases = map[string]func(string) string{
+	"": strings.Clone, "keep": strings.Clone, "lower": strings.ToLower, "upper": strings.ToUpper,
+}
+
 // Check compiles the mapping. It must be called before the mapping is used.
 func (m *UserMapping) Check() (err error) {
 	if m.pattern, err = typo.Regexp(m.Pattern); err != nil {
@@ -37,7 +42,7 @@ func (m *UserMapping) Check() (err error) {
 		return errors.New("pattern is missing")
 	case err != nil:
 		return fmt.Errorf("user: pattern %w", err)
-	case m.Case != "" && m.Case != "keep" && m.Case != "lower" && m.Case != "upper":
+	case cases[m.Case] == nil:
 		return fmt.Errorf("case is %q; use keep, lower or upper", m.Case)
 	}
 	return nil
@@ -58,13 +63,7 @@ func (p *Policy) UserOf(caller string) (user string, mapped bool) {
 		m := &p.UserMapping[i]
 		if captures := m.pattern.FindStringSubmatch(caller); captures != nil {
 			user, _ = substitute(m.User, captures, strings.Clone) // Check has tried it
-			switch m.Case {
-			case "lower":
-				user = strings.ToLower(user)
-			case "upper":
-				user = strings.ToUpper(user)
-			}
-			return user, true
+			return cases[m.Case](user), true
 		}
 	}
 	return "", false

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -43,15 +42,9 @@ type state struct {
 	err       error
 }
 
-// Open starts to follow the policies. A bad file is an error. An Admin that is
-// down is not, and Open waits only briefly for it.
+// Open starts to follow the policies. The options must have passed [Options.Check].
+// A bad file is an error. An Admin that is down is not, and Open waits only briefly for it.
 func Open(o Options, logger *slog.Logger) (*Source, error) {
-	if chains[o.Kind] == nil {
-		return nil, fmt.Errorf("unknown kind of Ranger service %q", o.Kind)
-	}
-	if err := o.Check(); err != nil {
-		return nil, err
-	}
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler)).With("ranger", o.Kind)
 	s := &Source{options: o.withDefaults(), logger: logger, stop: func() {}, credentials: livefile.Set{}}
 	s.state.Store(&state{err: errors.New("no answer from Ranger Admin yet")})

@@ -24,7 +24,7 @@ type Plans interface {
 	// Plan is cheap, returns the same pointer until the plan changes, and does not
 	// call the scheduler.
 	Plan() (*resourcegroups.Plan, error)
-	// Changed is ready after the next change. It is asked for anew each time.
+	// Changed holds a signal from a change until that is received.
 	Changed() <-chan struct{}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/base/pause"
 	"github.com/keyberg/keyberg/internal/keys/quota"
 )
 
@@ -108,15 +109,13 @@ func (t *Ticket) ProviderCall(ctx context.Context) error {
 	if err != nil || wait == 0 {
 		return err
 	}
-	select {
-	case <-time.After(wait):
+	if pause.For(ctx, wait) {
 		return nil
-	case <-ctx.Done():
-		for _, r := range booked {
-			r.Cancel()
-		}
-		return ctx.Err()
 	}
+	for _, r := range booked {
+		r.Cancel()
+	}
+	return ctx.Err()
 }
 
 // bookCall takes a token at every level that has a rate, or at none.

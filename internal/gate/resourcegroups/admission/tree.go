@@ -64,17 +64,14 @@ func (s *Scheduler) revive(g *group) *group {
 }
 
 func (s *Scheduler) watch() {
-	sweeps := time.NewTicker(sweepEvery)
-	defer sweeps.Stop()
+	sweeps := time.Tick(sweepEvery)
 	for {
-		// Asking for the channel first means that no change falls between the two.
-		changed := s.plans.Changed()
 		s.mu.Lock()
 		s.applyPlan()
 		s.mu.Unlock()
 		select {
-		case <-changed:
-		case <-sweeps.C:
+		case <-s.plans.Changed():
+		case <-sweeps:
 			s.sweep()
 		case <-s.stop:
 			return

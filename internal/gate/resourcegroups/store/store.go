@@ -23,12 +23,6 @@ import (
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
 )
 
-// The defaults, which are Trino's.
-const (
-	DefaultRefresh  = time.Second
-	DefaultMaxStale = livefile.DefaultMaxStale
-)
-
 const (
 	firstLoadWait = 5 * time.Second
 	// timeout bounds one read or update, so that a silent server holds up no other.
@@ -41,7 +35,7 @@ type Options struct {
 	File     string
 	Postgres Postgres
 	// Refresh is the time between loads, and MaxStale how long a plan serves
-	// after the last good one. Zero means the default.
+	// after the last good one. Both must be positive.
 	Refresh, MaxStale time.Duration
 	// Offline reads files once, and contacts and writes nothing.
 	Offline bool
@@ -69,10 +63,9 @@ type Store struct {
 	turn    chan struct{}
 	backend backend
 
-	// lifetime ends at Close. stopped is nil if the store is offline.
+	// lifetime ends at Close. A load that gets its turn after that does nothing.
 	lifetime context.Context
 	stop     context.CancelFunc
-	stopped  <-chan struct{}
 }
 
 type state struct {
@@ -89,8 +82,6 @@ var errNotLoaded = fault.GateUnavailable.Errorf(
 // Open loads the groups and follows them until [Store.Close]. A bad file is an
 // error, and a database that is down is not. The logger may be nil.
 func Open(options Options, logger *slog.Logger) (*Store, error) {
-	options.Refresh = cmp.Or(options.Refresh, DefaultRefresh)
-	options.MaxStale = cmp.Or(options.MaxStale, DefaultMaxStale)
 	s := &Store{
 		options: options, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)),
 		changed: make(chan struct{}, 1), turn: make(chan struct{}, 1), credentials: livefile.Set{},
@@ -105,8 +96,7 @@ func Open(options Options, logger *slog.Logger) (*Store, error) {
 	if options.Offline {
 		return s, nil
 	}
-	var tried <-chan struct{}
-	tried, s.stopped = livefile.Poll(s.lifetime, s.reload)
+	tried, _ := livefile.Poll(s.lifetime, s.reload)
 	select {
 	case <-tried:
 	case <-time.After(firstLoadWait):
@@ -138,9 +128,6 @@ func (s *Store) Followed() livefile.Set { return s.credentials }
 // Close stops following. The plan serves on until it is stale.
 func (s *Store) Close() {
 	s.stop()
-	if s.stopped != nil {
-		<-s.stopped
-	}
 	s.turn <- struct{}{}
 	s.backend.close()
 	<-s.turn

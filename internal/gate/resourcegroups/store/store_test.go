@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -52,6 +53,8 @@ func (l *logBuffer) count(text string) int {
 
 func open(t *testing.T, options Options) (*Store, *logBuffer) {
 	t.Helper()
+	options.Refresh = cmp.Or(options.Refresh, time.Second)
+	options.MaxStale = cmp.Or(options.MaxStale, time.Hour)
 	log := &logBuffer{}
 	s, err := Open(options, slog.New(slog.NewTextHandler(log, nil)))
 	testutil.Must(t, err)
