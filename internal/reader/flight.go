@@ -100,36 +100,19 @@ func (h handlers) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 func (h handlers) DoGet(given *flight.Ticket, stream flight.FlightService_DoGetServer) error {
 	claimed, invalid := parseTicket(given.GetTicket())
 	return h.do(stream.Context(), "read", claimed.Query.Table, invalid, func(ctx context.Context, c *call) error {
-		return c.read(ctx, claimed, given.GetTicket(), (&rowStream{ctx: ctx, stream: stream, call: c}).send)
+		return c.read(ctx, claimed, given.GetTicket(), stream)
 	})
 }
 
 // A rowStream charges what it sends to the call's resource group.
 type rowStream struct {
-	ctx    context.Context
 	stream flight.DataStreamWriter
 	call   *call
+	slot   *slot
 	body   bytes.Buffer
 }
 
-// send does without Flight's own writer, which holds the schema back until the first
-// batch. Clients wait for it, and PyArrow cannot cancel until it has come.
-func (s *rowStream) send(schema *arrow.Schema, batches batchSeq) error {
-	if err := s.message(ipc.GetSchemaPayload(schema, memory.DefaultAllocator)); err != nil {
-		return err
-	}
-	for batch, err := range batches {
-		if err != nil {
-			return err
-		}
-		if err := s.batch(batch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *rowStream) batch(batch arrow.RecordBatch) error {
+func (s *rowStream) batch(ctx context.Context, batch arrow.RecordBatch) error {
 	pieces, err := fitted(batch)
 	if err != nil {
 		return err
@@ -139,25 +122,25 @@ func (s *rowStream) batch(batch arrow.RecordBatch) error {
 		if err != nil {
 			return err
 		}
-		if err := s.message(payload); err != nil {
+		if err := s.message(ctx, payload); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *rowStream) message(payload ipc.Payload) error {
+func (s *rowStream) message(ctx context.Context, payload ipc.Payload) error {
 	defer payload.Release()
 	s.body.Reset()
 	if err := payload.SerializeBody(&s.body); err != nil {
 		return err
 	}
-	if err := s.call.WaitForBytes(s.ctx, s.body.Len()); err != nil {
+	if err := s.call.WaitForBytes(ctx, s.body.Len()); err != nil {
 		return err
 	}
 	s.call.svc.Telemetry.CountBytes(string(policy.Scan), s.body.Len())
 	data := &flight.FlightData{DataHeader: payload.Meta().Bytes(), DataBody: s.body.Bytes()}
-	return sendError(s.call.slot.idleDuring(func() error { return s.stream.Send(data) }))
+	return sendError(s.slot.idleDuring(func() error { return s.stream.Send(data) }))
 }
 
 // sendError gives a reason to the loss of the caller, for the audit log.

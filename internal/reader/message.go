@@ -1,6 +1,8 @@
 package reader
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
@@ -19,33 +21,21 @@ func fitted(batch arrow.RecordBatch) (all []arrow.RecordBatch, _ error) {
 	if size <= maxMessage || batch.NumRows() <= 1 {
 		return []arrow.RecordBatch{batch}, nil
 	}
-	pieces, err := cut(batch)
-	if err != nil {
-		return nil, err
-	}
-	// The cutter counts no headers or padding, so its pieces are measured too.
-	for _, piece := range pieces {
-		smaller, err := fitted(piece)
+	// Rows of even size would fill half a message. They may be uneven, so each piece is measured too.
+	count := batch.NumRows()
+	perPiece := max(1, count*(maxMessage/2)/int64(size))
+	piece := rows.NewBuilder(batch.Schema())
+	for chosen := range slices.Chunk(rows.Range(nil, 0, int(count)), int(perPiece)) {
+		if err := piece.Append(batch.Columns(), chosen, nil); err != nil {
+			return nil, err
+		}
+		smaller, err := fitted(piece.Finish())
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, smaller...)
 	}
 	return all, nil
-}
-
-// cut makes at least two batches of one that has several rows.
-func cut(batch arrow.RecordBatch) ([]arrow.RecordBatch, error) {
-	count := int(batch.NumRows())
-	cutter := rows.NewCutter(batch.Schema(), (count+1)/2, maxMessage/2)
-	pieces, err := cutter.Add(batch.Columns(), rows.Range(nil, 0, count), nil)
-	if err != nil {
-		return nil, err
-	}
-	if last := cutter.Rest(); last != nil {
-		pieces = append(pieces, last)
-	}
-	return pieces, nil
 }
 
 func messageSize(batch arrow.RecordBatch) (int, error) {

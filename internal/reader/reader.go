@@ -70,8 +70,6 @@ type call struct {
 	*settings
 	// listing says that the call is about many tables, most of which may be none of the user's.
 	listing bool
-	// slot is held while an endpoint is read.
-	slot *slot
 }
 
 // A callWork is what a call does once it is admitted.

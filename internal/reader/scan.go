@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/flight"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/iceberg-go"
 	icetable "github.com/apache/iceberg-go/table"
@@ -106,21 +107,19 @@ func (c *call) endpoints(q query, r result) (all []*flight.FlightEndpoint, _ err
 	return all, nil
 }
 
-// A sender takes a result to the caller. The batches' errors are fit for her to see.
-type sender func(*arrow.Schema, batchSeq) error
-
 // read serves one endpoint, under the restrictions of this moment.
-func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sender) (err error) {
+func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, stream flight.DataStreamWriter) error {
 	switch {
 	case claimed.User != c.user():
 		return fault.Denied.Errorf("the ticket is another user's; %s must ask for its own", c.Caller())
 	case time.Now().After(claimed.Expires):
 		return fault.InvalidRequest.Errorf("the ticket has expired; ask for a new one")
 	}
-	if c.slot, err = c.reading.take(ctx, c.user()); err != nil {
+	place, err := c.reading.take(ctx, c.user())
+	if err != nil {
 		return err
 	}
-	defer c.slot.release()
+	defer place.release()
 	t, key, err := c.redeem(ctx, claimed, sealed)
 	if err != nil {
 		return err
@@ -136,7 +135,16 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sen
 	if err := c.Record(); err != nil {
 		return err
 	}
+	return t.sendRows(ctx, files, view, &rowStream{stream: stream, call: c, slot: place})
+}
+
+// sendRows does without Flight's own writer, which holds the schema back until the first
+// batch. Clients wait for it, and PyArrow cannot cancel until it has come.
+func (t *opened) sendRows(ctx context.Context, files *scan.Plan, view *restrict.View, out *rowStream) error {
 	schema := view.Arrow(files.Arrow)
+	if err := out.message(ctx, ipc.GetSchemaPayload(schema, memory.DefaultAllocator)); err != nil {
+		return err
+	}
 	derive := func(stored batchSeq) batchSeq {
 		if view.ConcealsLayout() {
 			return restrict.Shuffle(ctx, schema, view.Apply(stored))
@@ -144,19 +152,18 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, send sen
 		return view.Apply(stored)
 	}
 	empty := array.NewRecordBuilder(memory.DefaultAllocator, schema).NewRecordBatch()
-	return send(schema, func(yield func(arrow.RecordBatch, error) bool) {
-		for batch, err := range keptAlive(files.Read(ctx, files.Tasks), derive, empty) {
-			if errors.Is(err, restrict.ErrSpill) {
-				const cause = "the server's temporary file for it has failed"
-				err = c.logAndRedact(ctx, fault.FileFailed, t.name, cause, err)
-			} else if err != nil {
-				err = t.unreadable(ctx, err)
-			}
-			if !yield(batch, err) || err != nil {
-				return
-			}
+	for batch, err := range keptAlive(files.Read(ctx, files.Tasks), derive, empty) {
+		if errors.Is(err, restrict.ErrSpill) {
+			const cause = "the server's temporary file for it has failed"
+			return t.call.logAndRedact(ctx, fault.FileFailed, t.name, cause, err)
+		} else if err != nil {
+			return t.unreadable(ctx, err)
 		}
-	})
+		if err := out.batch(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // redeem checks that a ticket is ours, and that its user may still scan.

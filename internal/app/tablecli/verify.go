@@ -39,9 +39,9 @@ func verifyCommand(con cmdkit.Console) *cobra.Command {
 	opts := verify.Options{Progress: func(total int64, done *atomic.Int64, work func()) {
 		_ = con.WithProgress(total, done, func() error { work(); return nil }) // it has only work's error
 	}}
-	which := snapshotChoice("all")
+	which := "all"
 	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
-	cmd.Flags().Func("snapshot", "`WHICH` snapshots to check: all, current, or an id (default all)", which.set)
+	cmdkit.Flag(cmd, &which, parseWhich, "snapshot", "`WHICH` snapshots to check: all, current, or an id (default all)")
 	cmdkit.Flag(cmd, &opts.GivenHash, parseSHA256, "metadata-sha256",
 		"the `HASH` that metadata.json must have, in hex or base64")
 	cmdkit.Flag(cmd, &opts.Shard, verify.ParseShard, "shard", "check only part `I/N` of the files, with I from 0")
@@ -51,7 +51,7 @@ func verifyCommand(con cmdkit.Console) *cobra.Command {
 	var report *verify.Report
 	onTable(cmd, func(ctx context.Context, t opened, err error) error {
 		if err == nil {
-			opts.Snapshots, err = which.of(t)
+			opts.Snapshots, err = chooseSnapshots(t, which)
 		}
 		if err == nil {
 			opts.CatalogHash = t.Found.Hash
@@ -119,24 +119,20 @@ func parseSHA256(value string) ([]byte, error) {
 	return hash, nil
 }
 
-// A snapshotChoice is "all", "current", or an id.
-type snapshotChoice string
-
-func (c *snapshotChoice) set(value string) error {
+func parseWhich(value string) (string, error) {
 	if _, err := strconv.ParseInt(value, 10, 64); err != nil && value != "all" && value != "current" {
-		return errors.New("give all, current, or a snapshot's id")
+		return "", errors.New("give all, current, or a snapshot's id")
 	}
-	*c = snapshotChoice(value)
-	return nil
+	return value, nil
 }
 
-func (c *snapshotChoice) of(t opened) ([]icetable.Snapshot, error) {
-	id, _ := strconv.ParseInt(string(*c), 10, 64) // set has checked it
+func chooseSnapshots(t opened, which string) ([]icetable.Snapshot, error) {
+	id, _ := strconv.ParseInt(which, 10, 64) // parseWhich has checked it
 	snapshot := t.SnapshotByID(id)
 	switch {
-	case *c == "all":
+	case which == "all":
 		return t.Snapshots(), nil
-	case *c == "current":
+	case which == "current":
 		if snapshot = t.CurrentSnapshot(); snapshot == nil {
 			return []icetable.Snapshot{}, nil
 		}

@@ -7,6 +7,7 @@
 package fromranger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -35,9 +36,7 @@ func restrictionsOn(
 		known = append(known, paths...)
 		if d := policies.Select(column.Name, paths...); !d.Allowed {
 			r.Hidden = append(r.Hidden, column.ID)
-			if why == "" {
-				why = d.Why
-			}
+			why = cmp.Or(why, d.Why)
 			continue
 		}
 		masks, err := column.masks(policies)

@@ -29,9 +29,9 @@ func (c *column) load(batch arrow.RecordBatch) (vector, error) {
 	var nulls []bool
 	for depth, id := range c.path {
 		if depth == 0 {
-			values = find(id, batch.Schema(), batch.Column)
+			values = find(id, batch.Schema().Fields(), batch.Column)
 		} else if parent, ok := values.(*array.Struct); ok {
-			values = find(id, parent.DataType().(*arrow.StructType), parent.Field)
+			values = find(id, parent.DataType().(*arrow.StructType).Fields(), parent.Field)
 		} else {
 			values = nil
 		}
@@ -58,14 +58,9 @@ func (c *column) load(batch arrow.RecordBatch) (vector, error) {
 	return loaded, nil
 }
 
-type fieldList interface {
-	NumFields() int
-	Field(i int) arrow.Field
-}
-
-func find(id int, fields fieldList, values func(int) arrow.Array) arrow.Array {
-	for i := range fields.NumFields() {
-		if table.FieldID(fields.Field(i)) == id {
+func find(id int, fields []arrow.Field, values func(int) arrow.Array) arrow.Array {
+	for i, field := range fields {
+		if table.FieldID(field) == id {
 			return values(i)
 		}
 	}

@@ -76,9 +76,8 @@ func Describe(ctx context.Context, t *table.Table) *Report {
 		Metadata: t.Path, SHA256: hex.EncodeToString(t.Hash[:]), Location: t.Location(), FormatVersion: t.Version(),
 		MasterKey: t.KeyID, KEKs: []KEK{}, Others: []Snapshot{}, UnusedKeys: []string{}, Unread: []string{},
 	}
-	snapshots := slices.Clone(t.Snapshots())
 	oldestFirst := func(a, b icetable.Snapshot) int { return cmp.Compare(a.TimestampMs, b.TimestampMs) }
-	slices.SortStableFunc(snapshots, oldestFirst)
+	snapshots := slices.SortedStableFunc(slices.Values(t.Snapshots()), oldestFirst)
 	inv := inventory.Take(ctx, t, snapshots)
 	used, under := map[string]bool{}, map[string][]Snapshot{}
 	for key := range t.EncryptionKeys() {

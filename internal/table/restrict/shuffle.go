@@ -126,9 +126,6 @@ func (s *shuffler) spill(to *piles) error {
 
 // emit yields the held rows in a random order.
 func (s *shuffler) emit() error {
-	if s.held.Len() == 0 {
-		return nil
-	}
 	order := rows.Range(nil, 0, s.held.Len())
 	s.random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	ready, err := s.cutter.Add(s.held.Finish().Columns(), order, nil)
