@@ -65,7 +65,7 @@ func (s *Service) keyCall(
 
 func (s *Service) countIfCached(key keys.Key) {
 	if key.Cached {
-		s.Telemetry.Saved(1)
+		s.Telemetry.Saved()
 	}
 }
 

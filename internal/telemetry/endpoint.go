@@ -19,16 +19,11 @@ import (
 // maxConnections keeps this port, which anyone may call, from using up the descriptors.
 const maxConnections = 256
 
-// An Endpoint serves metrics and probes over plain HTTP.
-type Endpoint struct {
-	// Address has any port 0 filled in.
-	Address string
-	server  *http.Server
-}
-
-// Serve serves until [Endpoint.Close]. Ready says why the daemon should get no
-// requests now, if it should not.
-func (t *Telemetry) Serve(address string, profiles bool, ready func() error, logger *slog.Logger) (*Endpoint, error) {
+// Serve serves metrics and probes over plain HTTP, until the caller closes the server. Its Addr
+// has any port 0 filled in. Ready says why the daemon should get no requests now, if it should not.
+func (t *Telemetry) Serve(
+	address string, profiles bool, ready func() error, logger *slog.Logger,
+) (*http.Server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("metrics.address: %w", err)
@@ -45,15 +40,13 @@ func (t *Telemetry) Serve(address string, profiles bool, ready func() error, log
 		mux.Handle("GET /debug/pprof/trace", onlyLoopback(pprof.Trace))
 	}
 	server := &http.Server{
+		Addr:    listener.Addr().String(),
 		Handler: mux, ErrorLog: errorLog, MaxHeaderBytes: 16 << 10, ConnState: new(connections).track,
 		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second,
 	}
 	go func() { _ = server.Serve(listener) }() // it ends by Close alone
-	return &Endpoint{Address: listener.Addr().String(), server: server}, nil
+	return server, nil
 }
-
-// Close ends the endpoint and its connections.
-func (e *Endpoint) Close() error { return e.server.Close() }
 
 // connections makes room for a new one by closing the oldest. If the new one had
 // to wait, idle callers could fail the liveness probe and get the daemon killed.

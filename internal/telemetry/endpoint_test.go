@@ -19,7 +19,7 @@ func TestIdleConnectionsMakeRoomForAProbe(t *testing.T) {
 	defer endpoint.Close()
 	conns := make([]net.Conn, maxConnections+1)
 	for i := range conns {
-		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", endpoint.Address)
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", endpoint.Addr)
 		if err != nil {
 			t.Fatal(err)
 		}

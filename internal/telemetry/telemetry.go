@@ -131,8 +131,8 @@ func (w Work) End(err error) {
 	w.span.End()
 }
 
-// Saved counts keys that needed no call to a provider.
-func (t *Telemetry) Saved(keys int) { t.saved.Add(float64(keys)) }
+// Saved counts a key that needed no call to a provider.
+func (t *Telemetry) Saved() { t.saved.Inc() }
 
 // CountBytes counts plaintext that was encrypted or decrypted.
 func (t *Telemetry) CountBytes(action string, bytes int) {

@@ -12,7 +12,6 @@ import (
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/service"
 	"github.com/keyberg/keyberg/internal/stream"
-	"github.com/keyberg/keyberg/internal/telemetry"
 	"github.com/keyberg/keyberg/server"
 )
 
@@ -29,7 +28,6 @@ func Start(cfg *config.Daemon, opts node.Options) (*node.Node, error) {
 		},
 		APIs:   func(current func() *service.Service) []server.API { return server.KeyAPIs(current, opts.Logger) },
 		NewKMS: newKMS,
-		Report: func(r telemetry.Reading) { reportStreams(r, budget.Usage()) },
 	}, nodeConfig(cfg, budget), opts)
 }
 
@@ -42,12 +40,6 @@ func nodeConfig(cfg *config.Daemon, budget *stream.Budget) node.Config {
 			svc.Folders = cfg.Folders()
 		},
 	}
-}
-
-func reportStreams(r telemetry.Reading, streams stream.Usage) {
-	r.Gauge("keyberg_streams_running", "Streams and files under way.", float64(streams.Running))
-	r.Gauge("keyberg_stream_memory_bytes", "Memory that streams hold.", float64(streams.Used))
-	r.Gauge("keyberg_stream_memory_limit_bytes", "Memory that streams may hold.", float64(streams.Size))
 }
 
 // Check is [node.Check] with every type of provider.

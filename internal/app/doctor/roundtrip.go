@@ -10,6 +10,7 @@ import (
 	"io"
 
 	"github.com/keyberg/keyberg/client"
+	"github.com/keyberg/keyberg/internal/app/loadgen"
 )
 
 // errOnlyUnwraps is the outcome for a reader's policy, under which nothing can be wrapped to try.
@@ -75,19 +76,10 @@ func unwrapAgain(ctx context.Context, c *client.Client, keyID string, made clien
 
 // encryptAndDecrypt sends an empty stream there and back.
 func encryptAndDecrypt(ctx context.Context, c *client.Client, keyID string) error {
+	d := loadgen.Daemon{Client: c, KeyID: keyID}
 	var sealed bytes.Buffer
-	w, err := c.Encrypt(ctx, &sealed, client.Sealed{KeyID: keyID})
-	if err != nil {
+	if err := d.Seal(ctx, &sealed, bytes.NewReader(nil)); err != nil {
 		return err
 	}
-	if err := w.Close(); err != nil {
-		return err
-	}
-	r, err := c.Decrypt(ctx, &sealed, client.Sealed{KeyID: keyID})
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(io.Discard, r)
-	return err
+	return d.Unseal(ctx, io.Discard, &sealed)
 }

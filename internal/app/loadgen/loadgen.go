@@ -1,5 +1,6 @@
 // Package loadgen measures calls to a daemon, for "keyberg bench" and for the
-// benchmark harness. Every piece of work here checks its own answer.
+// benchmark harness. Every piece of work here checks its own answer. The doctor
+// makes its round trip of a stream with [Daemon] too.
 package loadgen
 
 import (

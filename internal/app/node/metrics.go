@@ -19,7 +19,7 @@ func (n *Node) MetricsAddress() string {
 	if n.metrics == nil {
 		return ""
 	}
-	return n.metrics.Address
+	return n.metrics.Addr
 }
 
 func (n *Node) startTracing() error {
@@ -68,8 +68,10 @@ func (n *Node) read(r telemetry.Reading) {
 	r.Gauge("keyberg_cache_entries", "Keys in the cache.", float64(cache.Entries))
 	r.Gauge("keyberg_cache_max_entries", "The most keys that the cache holds.", float64(cache.MaxEntries))
 
-	if n.program.Report != nil {
-		n.program.Report(r)
+	if streams := svc.Budget.Usage(); streams.Size > 0 { // the reader runs no streams
+		r.Gauge("keyberg_streams_running", "Streams and files under way.", float64(streams.Running))
+		r.Gauge("keyberg_stream_memory_bytes", "Memory that streams hold.", float64(streams.Used))
+		r.Gauge("keyberg_stream_memory_limit_bytes", "Memory that streams may hold.", float64(streams.Size))
 	}
 
 	open, refused := n.server.Connections()

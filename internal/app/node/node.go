@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -56,7 +57,7 @@ type Node struct {
 	auditFile *audit.File
 	server    *server.Server
 	telemetry *telemetry.Telemetry
-	metrics   *telemetry.Endpoint // may be nil
+	metrics   *http.Server // may be nil
 	running   *running.List
 	// These two are nil without resource groups.
 	resourceGroups *store.Store

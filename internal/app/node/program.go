@@ -5,7 +5,6 @@ import (
 
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/service"
-	"github.com/keyberg/keyberg/internal/telemetry"
 	"github.com/keyberg/keyberg/providers"
 	"github.com/keyberg/keyberg/server"
 )
@@ -19,8 +18,6 @@ type Program struct {
 	APIs func(current func() *service.Service) []server.API
 	// NewKMS may be nil if the program's config allows only upstream providers.
 	NewKMS NewKMS
-	// Report adds the program's own metrics to a scrape. It may be nil.
-	Report func(telemetry.Reading)
 }
 
 // NewKMS makes a provider of any type but upstream.

@@ -210,8 +210,8 @@ func (p *properties) isFromSettings(name string) bool {
 }
 
 // refuseUnknown catches misspelled settings, once all properties are read.
-func (p *properties) refuseUnknown(settings Settings) {
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
+func (p *properties) refuseUnknown() {
+	for _, name := range slices.Sorted(maps.Keys(p.settings)) {
 		if !p.asked[name] {
 			p.fail(name, "under settings is not a property that keyberg reads; "+
 				"give its whole name, as in %surl, or remove it", ldapPrefix)

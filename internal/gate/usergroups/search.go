@@ -7,9 +7,6 @@ import (
 	"github.com/go-ldap/ldap/v3"
 )
 
-// serverLimit leaves the limit on a search's entries to the server.
-const serverLimit = 0
-
 // maxReferrals bounds those that one search follows, and so ends a loop.
 const maxReferrals = 100
 
@@ -62,7 +59,7 @@ func (s *search) under(at server, base string) error {
 	}
 	request := &ldap.SearchRequest{
 		BaseDN: base, Scope: ldap.ScopeWholeSubtree, DerefAliases: ldap.DerefAlways,
-		SizeLimit: serverLimit, TimeLimit: s.session.searchSeconds, Filter: s.filter, Attributes: s.attributes,
+		TimeLimit: s.session.searchSeconds, Filter: s.filter, Attributes: s.attributes,
 	}
 	if s.anyWillDo {
 		request.SizeLimit = 1

@@ -49,7 +49,7 @@ func openLDAP(o Options, logger *slog.Logger) (*Source, error) {
 	p.asked[prefix+"cache.background.reload.threads"] = true
 	p.raw(ldapPrefix + "num.attempts.before.failover")
 
-	p.refuseUnknown(o.LDAP.Settings)
+	p.refuseUnknown()
 	if p.err != nil {
 		return nil, p.err
 	}

@@ -43,20 +43,12 @@ type Source struct {
 }
 
 // Open reads files and checks settings. It contacts no server.
-func Open(o Options, logger *slog.Logger) (s *Source, err error) {
+func Open(o Options, logger *slog.Logger) (*Source, error) {
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
-	switch {
-	case (o.File == "") == (o.LDAP == nil):
-		err = errors.New("give either file or ldap")
-	case o.LDAP == nil:
-		s, err = openFile(o, logger)
-	default:
-		s, err = openLDAP(o, logger)
+	if o.LDAP != nil {
+		return openLDAP(o, logger)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("groups: %w", err)
-	}
-	return s, nil
+	return openFile(o, logger)
 }
 
 // Lookup returns the groups of user: sorted, never nil, and shared, so not to be
