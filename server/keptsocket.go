@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -8,6 +9,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/keyberg/keyberg/internal/base/pause"
 )
 
 // lookEvery is how often the daemon looks whether its socket is still there.
@@ -19,11 +22,10 @@ type keptSocket struct {
 	path   string
 	mode   fs.FileMode
 	logger *slog.Logger
-	stop   chan struct{}
+	stop   context.CancelFunc // called under mu
 
 	mu      sync.Mutex
 	current *socket
-	closed  bool
 }
 
 func keepSocket(path string, mode fs.FileMode, logger *slog.Logger) (net.Listener, error) {
@@ -31,8 +33,9 @@ func keepSocket(path string, mode fs.FileMode, logger *slog.Logger) (net.Listene
 	if err != nil {
 		return nil, err
 	}
-	k := &keptSocket{path: path, mode: mode, logger: logger, stop: make(chan struct{}), current: first}
-	go k.watch()
+	ctx, stop := context.WithCancel(context.Background())
+	k := &keptSocket{path: path, mode: mode, logger: logger, stop: stop, current: first}
+	go k.watch(ctx)
 	return k, nil
 }
 
@@ -57,24 +60,14 @@ func (k *keptSocket) Accept() (net.Conn, error) {
 func (k *keptSocket) Close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if !k.closed {
-		k.closed = true
-		close(k.stop)
-	}
+	k.stop()
 	return k.current.Close()
 }
 
-func (k *keptSocket) watch() {
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
+func (k *keptSocket) watch(ctx context.Context) {
 	failing := false
-	for {
-		select {
-		case <-k.stop:
-			return
-		case <-ticker.C:
-		}
-		err := k.restore()
+	for pause.For(ctx, lookEvery) {
+		err := k.restore(ctx)
 		if err != nil && !failing {
 			k.logger.Error("the socket has been deleted, and cannot be made again", "path", k.path, "error", err)
 		}
@@ -83,11 +76,11 @@ func (k *keptSocket) watch() {
 }
 
 // restore listens again if nothing has the path. Whatever has taken it keeps it.
-func (k *keptSocket) restore() error {
+func (k *keptSocket) restore(ctx context.Context) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	_, err := os.Lstat(k.path)
-	if k.closed || !errors.Is(err, fs.ErrNotExist) {
+	if ctx.Err() != nil || !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	// The lock is taken anew, since its file may have been deleted too.

@@ -144,16 +144,14 @@ func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) 
 	if err := checkKey(key); err != nil {
 		return providers.Wrapped{}, err
 	}
-	var reply *kmspb.EncryptResponse
-	err := p.call(ctx, toEncrypt, func(ctx context.Context) (err error) {
-		reply, err = p.client.Encrypt(ctx, &kmspb.EncryptRequest{
+	reply, err := call(ctx, p, toEncrypt, func(ctx context.Context) (*kmspb.EncryptResponse, error) {
+		return p.client.Encrypt(ctx, &kmspb.EncryptRequest{
 			Name:                              key,
 			Plaintext:                         plaintext,
 			PlaintextCrc32C:                   checksum(plaintext),
 			AdditionalAuthenticatedData:       aad,
 			AdditionalAuthenticatedDataCrc32C: checksum(aad),
 		})
-		return err
 	})
 	if err != nil {
 		return providers.Wrapped{}, err
@@ -181,16 +179,14 @@ func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byt
 	if len(ciphertext) == 0 || len(ciphertext) > maxCiphertext {
 		return nil, badCiphertext()
 	}
-	var reply *kmspb.DecryptResponse
-	err := p.call(ctx, toDecrypt, func(ctx context.Context) (err error) {
-		reply, err = p.client.Decrypt(ctx, &kmspb.DecryptRequest{
+	reply, err := call(ctx, p, toDecrypt, func(ctx context.Context) (*kmspb.DecryptResponse, error) {
+		return p.client.Decrypt(ctx, &kmspb.DecryptRequest{
 			Name:                              key,
 			Ciphertext:                        ciphertext,
 			CiphertextCrc32C:                  checksum(ciphertext),
 			AdditionalAuthenticatedData:       aad,
 			AdditionalAuthenticatedDataCrc32C: checksum(aad),
 		})
-		return err
 	})
 	if err != nil {
 		return nil, err
@@ -212,15 +208,14 @@ func (p *provider) List(ctx context.Context) ([]string, error) {
 	}
 	var names []string
 	for _, ring := range p.rings {
-		var keys []*kmspb.CryptoKey
-		err := p.call(ctx, toList, func(ctx context.Context) error {
+		keys, err := call(ctx, p, toList, func(ctx context.Context) (keys []*kmspb.CryptoKey, _ error) {
 			for key, err := range p.client.ListCryptoKeys(ctx, &kmspb.ListCryptoKeysRequest{Parent: ring}).All() {
 				if err != nil {
-					return err
+					return nil, err
 				}
 				keys = append(keys, key)
 			}
-			return nil
+			return keys, nil
 		})
 		if err != nil {
 			return nil, fmt.Errorf("cannot list %s: %w", ring, err)
@@ -239,29 +234,30 @@ func (p *provider) List(ctx context.Context) ([]string, error) {
 
 // call runs request with a token, and turns its error into one of package
 // providers. The request needs the IAM permission.
-func (p *provider) call(ctx context.Context, permission string, request func(context.Context) error) error {
+func call[T any](
+	ctx context.Context, p *provider, permission string, request func(context.Context) (T, error),
+) (reply T, err error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return reply, err
 	}
 	current := &token{}
 	if p.login != nil {
-		var err error
 		if current, err = p.login.token(ctx); err != nil {
-			return err
+			return reply, err
 		}
 	}
-	err := request(current.attach(ctx))
+	reply, err = request(current.attach(ctx))
 	switch {
 	case err == nil:
 		current.accepted.Store(true)
-		return nil
+		return reply, nil
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return reply, ctx.Err()
 	case rejectsToken(err):
 		current.rejected.Store(true)
-		return rejected(current.accepted.Load())
+		return reply, rejected(current.accepted.Load())
 	}
-	return p.translate(err, permission)
+	return reply, p.translate(err, permission)
 }
 
 func checksum(data []byte) *wrapperspb.Int64Value {

@@ -33,35 +33,27 @@ func appRoleSession(background context.Context, c *client, opts AppRole) (*sessi
 	if (opts.SecretID == "") == (opts.SecretIDFile == "") {
 		return nil, errors.New("approle needs exactly one of secret_id and secret_id_file")
 	}
-	mount, err := cleanPath("approle.mount", opts.Mount, "approle")
-	if err != nil {
-		return nil, err
-	}
 	secretID, err := c.credential("approle.secret_id", "secret id", opts.SecretID, opts.SecretIDFile)
 	if err != nil {
 		return nil, err
 	}
-	return newSession(background, c, mount, func() map[string]string {
+	return newSession(background, c, "approle", opts.Mount, func() map[string]string {
 		return map[string]string{"role_id": opts.RoleID, "secret_id": string(secretID())}
-	}), nil
+	})
 }
 
 func kubernetesSession(background context.Context, c *client, opts Kubernetes) (*session, error) {
 	if opts.Role == "" {
 		return nil, errors.New("kubernetes needs a role")
 	}
-	mount, err := cleanPath("kubernetes.mount", opts.Mount, "kubernetes")
-	if err != nil {
-		return nil, err
-	}
 	path := cmp.Or(opts.TokenFile, podTokenFile)
 	accountToken, err := c.credential("kubernetes.token", "service account token", "", path)
 	if err != nil {
 		return nil, err
 	}
-	return newSession(background, c, mount, func() map[string]string {
+	return newSession(background, c, "kubernetes", opts.Mount, func() map[string]string {
 		return map[string]string{"role": opts.Role, "jwt": string(accountToken())}
-	}), nil
+	})
 }
 
 // certSession logs in with whichever certificate the connection has. Vault renews a token
@@ -70,12 +62,8 @@ func certSession(background context.Context, c *client, opts Options) (*session,
 	if opts.CertFile == "" {
 		return nil, errors.New("the cert login needs cert_file and key_file")
 	}
-	mount, err := cleanPath("cert.mount", opts.Cert.Mount, "cert")
-	if err != nil {
-		return nil, err
-	}
-	name := opts.Cert.Name
-	return newSession(background, c, mount, func() map[string]string { return map[string]string{"name": name} }), nil
+	body := map[string]string{"name": opts.Cert.Name}
+	return newSession(background, c, "cert", opts.Cert.Mount, func() map[string]string { return body })
 }
 
 // A session is the source of tokens that come from logging in. It renews each
@@ -96,9 +84,15 @@ type session struct {
 	stopRenewing func()
 }
 
-func newSession(background context.Context, c *client, mount string, body func() map[string]string) *session {
+func newSession(
+	background context.Context, c *client, method, mount string, body func() map[string]string,
+) (*session, error) {
+	mount, err := cleanPath(method+".mount", mount, method)
+	if err != nil {
+		return nil, err
+	}
 	path := "auth/" + mount + "/login"
-	return &session{background: background, client: c, path: path, body: body, stopRenewing: func() {}}
+	return &session{background: background, client: c, path: path, body: body, stopRenewing: func() {}}, nil
 }
 
 func (s *session) get(ctx context.Context) (*token, error) { return s.after(ctx, nil) }

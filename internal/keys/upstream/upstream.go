@@ -142,9 +142,7 @@ func translate(err error) error {
 	case errors.Is(err, client.ErrUnauthenticated):
 		// It is not the caller whom the hub does not know.
 		return fault.ProviderDenied.Errorf("the hub does not accept this daemon: %s", reported.Message)
-	case fault.Metadata(err) != nil:
-		// The error holds for less than a master key, which the cache must know.
-		return breaker.Relayed(fault.Reword(reported.Unwrap(), "hub: "+reported.Message))
 	}
-	return breaker.Relayed(fault.Reason(reported.Reason).Errorf("hub: %s", reported.Message))
+	// Unwrap keeps the scope of an error that holds for less than a master key, which the cache must know.
+	return breaker.Relayed(fault.Reword(reported.Unwrap(), "hub: "+reported.Message))
 }

@@ -39,29 +39,27 @@ type route struct {
 	body            protoreflect.Name
 }
 
-func routes() []route {
-	return []route{
-		{"GET /v1/status", "Status", ""},
-		{"POST /v1/purge", "Purge", ""},
-		{"GET /v1/resource-groups", "ListResourceGroups", ""},
-		{"POST /v1/resource-groups", "CreateResourceGroup", "group"},
-		{"GET /v1/resource-groups/{path}", "GetResourceGroup", ""},
-		{"PATCH /v1/resource-groups/{path}", "UpdateResourceGroup", "group"},
-		{"DELETE /v1/resource-groups/{path}", "DeleteResourceGroup", ""},
-		{"GET /v1/selectors", "ListSelectors", ""},
-		{"POST /v1/selectors", "CreateSelector", "selector"},
-		{"GET /v1/selectors/{id}", "GetSelector", ""},
-		{"PATCH /v1/selectors/{id}", "UpdateSelector", "selector"},
-		{"DELETE /v1/selectors/{id}", "DeleteSelector", ""},
-		{"GET /v1/work", "ListWork", ""},
-		{"POST /v1/work/cancel", "CancelWork", ""},
-	}
+var routes = []route{
+	{"GET /v1/status", "Status", ""},
+	{"POST /v1/purge", "Purge", ""},
+	{"GET /v1/resource-groups", "ListResourceGroups", ""},
+	{"POST /v1/resource-groups", "CreateResourceGroup", "group"},
+	{"GET /v1/resource-groups/{path}", "GetResourceGroup", ""},
+	{"PATCH /v1/resource-groups/{path}", "UpdateResourceGroup", "group"},
+	{"DELETE /v1/resource-groups/{path}", "DeleteResourceGroup", ""},
+	{"GET /v1/selectors", "ListSelectors", ""},
+	{"POST /v1/selectors", "CreateSelector", "selector"},
+	{"GET /v1/selectors/{id}", "GetSelector", ""},
+	{"PATCH /v1/selectors/{id}", "UpdateSelector", "selector"},
+	{"DELETE /v1/selectors/{id}", "DeleteSelector", ""},
+	{"GET /v1/work", "ListWork", ""},
+	{"POST /v1/work/cancel", "CancelWork", ""},
 }
 
 // Handler serves every method of admin, each through intercept.
 func Handler(admin pb.AdminServiceServer, intercept grpc.UnaryServerInterceptor) http.Handler {
 	mux, methods := http.NewServeMux(), pb.AdminService_ServiceDesc.Methods
-	for _, route := range routes() {
+	for _, route := range routes {
 		method := methods[slices.IndexFunc(methods,
 			func(m grpc.MethodDesc) bool { return m.MethodName == route.method })]
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO, cast
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
@@ -11,7 +12,7 @@ from keyberg._files import Progress, files, run_file_call
 from keyberg._link import Link, Settings
 from keyberg._proto import keys_pb2 as pb
 from keyberg._proto import stream_pb2
-from keyberg._reader import Reader, plaintext_of
+from keyberg._reader import Ranges, Reader, Stream
 from keyberg._session import form_field
 from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed, Sink, Source
 from keyberg._writer import Encryption, Writer
@@ -175,7 +176,9 @@ class Client:
 
         Another thread reads from src, so leave it alone until the reader is closed.
         """
-        return Reader(plaintext_of(self._link, src, form))
+        if hasattr(src, "seekable") and src.seekable():
+            return Reader(Ranges(self._link, cast(BinaryIO, src), form))
+        return Reader(Stream(self._link, src, form))
 
     def encrypt_file(
         self,

@@ -1,7 +1,8 @@
 """One call of EncryptFile or DecryptFile."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 import grpc
@@ -50,30 +51,26 @@ def run_file_call(
         if isinstance(request, pb.EncryptFileRequest)
         else ("DecryptFile", pb.DecryptFileResponse)
     )
-    call: Any = None
 
-    def start() -> pb.EncryptFileResponse | pb.DecryptFileResponse:
-        nonlocal call
+    def receive() -> Generator[Any, None, None]:
         invoke: Any = link.channel().unary_stream(f"/keyberg.v1.StreamService/{name}", None, kind.FromString)
         call = invoke(request.SerializeToString(), metadata=link.metadata())
-        return receive()
-
-    def receive() -> pb.EncryptFileResponse | pb.DecryptFileResponse:
         try:
-            response: pb.EncryptFileResponse | pb.DecryptFileResponse = next(call)
+            yield from call
         except grpc.RpcError as failure:
             raise from_grpc(failure, link.address.text) from None
-        except StopIteration:
-            raise Error("the daemon's answer ends without a trailer") from None
-        return response
+        finally:
+            call.cancel()
+        raise Error("the daemon's answer ends without a trailer")
 
-    try:
-        response = link.retry(start)
+    def start() -> tuple[pb.EncryptFileResponse | pb.DecryptFileResponse, Generator[Any, None, None]]:
+        responses = receive()
+        return next(responses), responses
+
+    response, rest = link.retry(start)
+    with contextlib.closing(rest):
         while not response.HasField("trailer"):
             if progress is not None:
                 progress(response.progress.done, response.progress.total)
-            response = receive()
+            response = next(rest)
         return response.trailer
-    finally:
-        if call is not None:
-            call.cancel()

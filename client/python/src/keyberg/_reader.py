@@ -5,7 +5,7 @@ import io
 import operator
 import threading
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from keyberg._errors import CanceledError, Error, StreamCorruptError
 from keyberg._link import Link, forked
@@ -190,12 +190,6 @@ class Ranges:
         self._close_session()
         self._stored.close()
         self._pages.clear()
-
-
-def plaintext_of(link: Link, src: Source, form: Sealed | Raw) -> Stream | Ranges:
-    if hasattr(src, "seekable") and src.seekable():
-        return Ranges(link, cast(BinaryIO, src), form)
-    return Stream(link, src, form)
 
 
 class Reader(io.BufferedIOBase):

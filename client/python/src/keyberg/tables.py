@@ -83,7 +83,7 @@ def read(
             shuffle come in one.
     """
     link = _link(settings)
-    planned = _plan(link, _query(table, columns, filter, snapshot, endpoints))
+    planned = _plan(link, table, columns, filter, snapshot, endpoints)
     return open_reader(link, planned.tickets, planned.schema)
 
 
@@ -97,7 +97,7 @@ def plan(
     **settings: Unpack[_Settings],
 ) -> Plan:
     """Split the query of `read` into parts, and read none of them."""
-    return _plan(_link(settings), _query(table, columns, filter, snapshot, endpoints))
+    return _plan(_link(settings), table, columns, filter, snapshot, endpoints)
 
 
 def read_ticket(ticket: bytes, **settings: Unpack[_Settings]) -> pa.RecordBatchReader:
@@ -123,13 +123,14 @@ def _link(settings: _Settings) -> Link:
     return Client(**arguments)._link
 
 
-def _query(
+def _plan(
+    link: Link,
     table: str,
     columns: Iterable[str] | None,
     filter: str | Mapping[str, Any] | None,
     snapshot: int | str | None,
     endpoints: int | None,
-) -> dict[str, Any]:
+) -> Plan:
     query: dict[str, Any] = {"table": table}
     if isinstance(columns, str):
         raise TypeError(f"columns is a list, not one string; write columns=[{columns!r}]")
@@ -152,10 +153,7 @@ def _query(
         if endpoints < 1:
             raise ValueError(f"endpoints is {endpoints}; give 1 or more, or None")
         query["endpoints"] = endpoints
-    return query
 
-
-def _plan(link: Link, query: Mapping[str, Any]) -> Plan:
     descriptor = flight.FlightDescriptor.for_command(json.dumps(query, allow_nan=False))
     info = _call(link, lambda client, options: client.get_flight_info(descriptor, options))
     # Locations are ignored, so that credentials go to the given address and to no other.
