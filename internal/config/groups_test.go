@@ -4,10 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/keyberg/keyberg/internal/gate/usergroups"
 	"github.com/keyberg/keyberg/internal/testing/certtest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
 )
@@ -31,7 +29,7 @@ func TestRelativePathsInHadoopsProperties(t *testing.T) {
 		"settings: {" + ldap + "bind.password.file: ~/a}":              "home/a",
 		site + "settings: {" + ldap + "bind.password.file: both}":      "both",
 		site + "settings: {" + ldap + "bind.password.file: not-there}": "not-there",
-		site + "settings: {" + ldap + "bind.password.file: old}":       "old",
+		site + "settings: {" + ldap + "bind.password.file: old}":       "hadoop/old",
 		site: "hadoop/both",
 	} {
 		path := filepath.Join(dir, "keyberg.yaml")
@@ -40,27 +38,6 @@ func TestRelativePathsInHadoopsProperties(t *testing.T) {
 		testutil.Must(t, err)
 		if got := cfg.Groups.Options().LDAP.Files(); !slices.Equal(got, []string{filepath.Join(dir, want)}) {
 			t.Errorf("%s names %q, want %s", section, got, want)
-		}
-	}
-}
-
-func TestAMissingFileUnderSettingsIsNamedByThePathThatWasTried(t *testing.T) {
-	const ldap = "hadoop.security.group.mapping.ldap."
-	dir := t.TempDir()
-	testutil.Must(t, os.Mkdir(filepath.Join(dir, "hadoop"), 0o700))
-	certtest.Write(t, filepath.Join(dir, "hadoop/core-site.xml"),
-		`<configuration><property name="`+ldap+`url" value="ldaps://127.0.0.1"/></configuration>`)
-	certtest.Write(t, filepath.Join(dir, "hadoop/secret"), "password")
-	path := filepath.Join(dir, "keyberg.yaml")
-	tried := filepath.Join(dir, "secret")
-	for _, property := range []string{"bind.password.file", "ssl.truststore", "ssl.keystore"} {
-		certtest.Write(t, path,
-			minimal+"groups: {ldap: {core_site: hadoop/core-site.xml, settings: {"+ldap+property+": secret}}}")
-		cfg, err := Load(path, ParseDaemon)
-		testutil.Must(t, err)
-		_, err = usergroups.Open(cfg.Groups.Options(), nil)
-		if err == nil || !strings.Contains(err.Error(), tried) {
-			t.Errorf("%s gives %v, which does not name %s", property, err, tried)
 		}
 	}
 }

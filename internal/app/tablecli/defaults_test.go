@@ -55,6 +55,7 @@ func TestCSVIsExactOnlyOnRequest(t *testing.T) {
 	runWords(t, "read --format csv", where...).wantOutput(t, "\"'=id\",name\n0,row-0\n")
 	runWords(t, "read --format csv --csv-exact", where...).wantOutput(t, "=id,name\n0,row-0\n")
 	runWords(t, "read --csv-exact", where...).wantRefusal(t, 2, "needs --format csv")
+	runWords(t, "read --format csv --csv-exact --csv-safe", where...).wantRefusal(t, 2, "not both")
 }
 
 func TestAVariantFromPyArrowKeepsItsLackOfAZone(t *testing.T) {

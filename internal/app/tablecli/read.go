@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -57,6 +58,8 @@ func readCommand(con cmdkit.Console) *cobra.Command {
 	})
 	flags.BoolVar(&how.ExactCSV, "csv-exact", false,
 		"write text in CSV exactly as it is stored, with no ' before what a spreadsheet would take for a formula")
+	safeCSV := flags.Bool("csv-safe", false,
+		"put ' before each CSV cell that looks like a formula, which is the default")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch {
 		case flags.Changed("snapshot") && flags.Changed("as-of"):
@@ -65,8 +68,10 @@ func readCommand(con cmdkit.Console) *cobra.Command {
 			return errors.New("--snapshot is empty")
 		case flags.Changed("columns") && len(what.Columns) == 0:
 			return errors.New("--columns is empty")
-		case how.ExactCSV && how.Format != output.CSV:
-			return errors.New("--csv-exact needs --format csv")
+		case how.ExactCSV && *safeCSV:
+			return errors.New("give --csv-exact or --csv-safe, not both")
+		case (how.ExactCSV || *safeCSV) && how.Format != output.CSV:
+			return errors.New("a flag for CSV needs --format csv")
 		case how.Format == output.Arrow && cmdkit.IsTerminal(con.Stdout):
 			return errors.New("--format arrow is binary, so send it to a file or a pipe")
 		}
@@ -119,7 +124,7 @@ func readRows(
 	ctx context.Context, stderr io.Writer, t *table.Table, what scan.Options, sets ...restrict.Restrictions,
 ) (*arrow.Schema, iter.Seq2[arrow.RecordBatch, error], error) {
 	var view *restrict.View
-	if restrict.Any(sets) {
+	if slices.ContainsFunc(sets, func(r restrict.Restrictions) bool { return !r.IsZero() }) {
 		_, schema, err := scan.Choose(t, what)
 		if err != nil {
 			return nil, nil, err

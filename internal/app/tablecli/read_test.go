@@ -18,7 +18,7 @@ func TestReadFlags(t *testing.T) {
 		status                int
 	}{
 		{"", "id  name\n 0  row-0\n 1  row-1\n", "", 0},
-		{"--format csv --columns name,id --limit 1", "name,id\nrow-0,0\n", "", 0},
+		{"--format csv --csv-safe --columns name,id --limit 1", "name,id\nrow-0,0\n", "", 0},
 		{"--format jsonl --snapshot 1001", `{"id":0,"name":"row-0"}` + "\n", "", 0},
 		{"--format csv --columns id --as-of 2999-01-01", "id\n0\n1\n", "", 0},
 		{"--as-of 2001-01-01T00:00:00+02:00", "", "no snapshot as old as 2000-12-31T22:00:00Z", 1},
@@ -27,7 +27,7 @@ func TestReadFlags(t *testing.T) {
 		{"--as-of 2999-01-01 --snapshot main", "", "not both", 2},
 		{"--format xml", "", "table, jsonl, csv or arrow", 2},
 		{"--limit -1", "", "0 or more", 2},
-		{"--csv-exact", "", "needs --format csv", 2},
+		{"--csv-safe", "", "needs --format csv", 2},
 	} {
 		var stdout, stderr strings.Builder
 		status := tablecli.Run(

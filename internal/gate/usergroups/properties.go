@@ -2,7 +2,9 @@ package usergroups
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -195,10 +197,16 @@ func (p *properties) path(name string) string {
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
-	if p.isFromSettings(name) {
-		return filepath.Join(p.configDir, path)
+	besideSite := filepath.Join(p.siteDir, path)
+	if !p.isFromSettings(name) {
+		return besideSite
 	}
-	return filepath.Join(p.siteDir, path)
+	besideConfig := filepath.Join(p.configDir, path)
+	// Configs that were written for earlier releases mean the file beside core-site.xml.
+	if p.siteDir != "" && isMissing(besideConfig) && !isMissing(besideSite) {
+		return besideSite
+	}
+	return besideConfig
 }
 
 // isFromSettings reports whether the config, and not core-site.xml, gives a property's value.
@@ -207,6 +215,11 @@ func (p *properties) isFromSettings(name string) bool {
 		name = p.provider + rest
 	}
 	return p.settings[name] != ""
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // refuseUnknown catches misspelled settings, once all properties are read.
