@@ -49,7 +49,7 @@ type Router struct {
 	byKeyID, byTable glob.Index
 	// renaming has the numbers of the routes that give a master key another name than its backend's.
 	renaming map[masterKey][]int
-	// tablesAt are the tables of all the routes that lead to a backend.
+	// tablesAt has every backend, with the tables of all the routes that lead to it.
 	tablesAt map[Backend][]string
 	listings *lru.Cache[lister, listing]
 }
@@ -194,11 +194,7 @@ func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKey
 // Purge makes every backend start new branch keys. Purge the cache after it.
 func (r *Router) Purge() {
 	r.listings.Purge()
-	purged := map[Backend]bool{}
-	for _, route := range r.routes {
-		if !purged[route.Backend] {
-			purged[route.Backend] = true
-			route.Backend.Purge()
-		}
+	for backend := range r.tablesAt {
+		backend.Purge()
 	}
 }
