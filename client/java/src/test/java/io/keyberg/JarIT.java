@@ -126,11 +126,13 @@ class JarIT extends DaemonCase {
             "Builder",
             "DataKey",
             "Mode",
+            "EncryptingCatalog",
             "EncryptingOutputStream",
             "KeybergClient",
             "KeybergException",
             "KeybergKeyManagementClient",
             "KeybergKmsClient",
+            "MetadataFileIO",
             "StreamForm",
             "WrappedKey"),
         found);

@@ -1,10 +1,12 @@
 package io.keyberg.iceberg;
 
+import io.keyberg.DataKey;
 import io.keyberg.KeybergClient;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Objects;
 import org.apache.iceberg.encryption.KeyManagementClient;
 
 /**
@@ -27,6 +29,7 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
   public void initialize(Map<String, String> properties) {
     HashMap<String, String> ours = new HashMap<>(properties);
     ours.keySet().removeIf(name -> !name.startsWith("keyberg."));
+    ours.values().removeIf(Objects::isNull);
     String mode = ours.put(MODE, "direct");
     if (mode != null && !mode.isEmpty() && !mode.equals("direct")) {
       throw new IllegalArgumentException(
@@ -42,20 +45,33 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
 
   @Override
   public ByteBuffer wrapKey(ByteBuffer key, String wrappingKeyId) {
+    return ByteBuffer.wrap(wrap(key, wrappingKeyId).wrapped());
+  }
+
+  @Override
+  public ByteBuffer unwrapKey(ByteBuffer wrappedKey, String wrappingKeyId) {
+    return ByteBuffer.wrap(unwrap(wrappedKey, wrappingKeyId).plaintext());
+  }
+
+  DataKey wrap(ByteBuffer key, String keyId) {
     byte[] plaintext = copyOf(key);
     try {
-      return ByteBuffer.wrap(client().wrapKey(wrappingKeyId, plaintext, null).wrapped());
+      return client().wrapKey(keyId, plaintext, null);
     } finally {
       Arrays.fill(plaintext, (byte) 0);
     }
   }
 
-  @Override
-  public ByteBuffer unwrapKey(ByteBuffer wrappedKey, String wrappingKeyId) {
-    return ByteBuffer.wrap(client().unwrapKey(wrappingKeyId, copyOf(wrappedKey), null).plaintext());
+  DataKey unwrap(ByteBuffer wrappedKey, String keyId) {
+    return client().unwrapKey(keyId, copyOf(wrappedKey), null);
   }
 
-  private KeybergClient client() {
+  /** Returns the settings that give another client the same daemon and the same user. */
+  Map<String, String> settings() {
+    return Map.copyOf(settings);
+  }
+
+  KeybergClient client() {
     if (settings == null) {
       throw new IllegalStateException("keyberg: call initialize first");
     }
@@ -63,7 +79,7 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
   }
 
   /** Iceberg goes on using its buffers, so neither their bytes nor their positions may change. */
-  private static byte[] copyOf(ByteBuffer buffer) {
+  static byte[] copyOf(ByteBuffer buffer) {
     byte[] bytes = new byte[buffer.remaining()];
     buffer.duplicate().get(bytes);
     return bytes;

@@ -1,0 +1,157 @@
+package io.keyberg.iceberg;
+
+import java.io.Closeable;
+import java.io.IOException;
+import java.util.Map;
+import org.apache.iceberg.BaseMetadataTable;
+import org.apache.iceberg.BaseTable;
+import org.apache.iceberg.CatalogUtil;
+import org.apache.iceberg.MetadataTableType;
+import org.apache.iceberg.MetadataTableUtils;
+import org.apache.iceberg.Schema;
+import org.apache.iceberg.Table;
+import org.apache.iceberg.TableMetadata;
+import org.apache.iceberg.catalog.Catalog;
+import org.apache.iceberg.catalog.LoadContext;
+import org.apache.iceberg.catalog.TableIdentifier;
+import org.apache.iceberg.exceptions.NoSuchTableException;
+import org.apache.iceberg.hadoop.Configurable;
+import org.apache.iceberg.hadoop.HadoopCatalog;
+import org.apache.iceberg.io.FileIO;
+import org.apache.iceberg.io.SupportsPrefixOperations;
+import org.apache.iceberg.rest.RESTCatalog;
+
+/**
+ * An Iceberg catalog that encrypts the tables of any other, for the property {@code catalog-impl}.
+ * {@code keyberg.catalog-type} or {@code keyberg.catalog-impl} names the catalog inside, which gets
+ * all the other settings.
+ *
+ * <p>A table is encrypted if it has the property {@code encryption.key-id}. Its data, manifests and
+ * keys are what Iceberg's Hive catalog would write. It needs Iceberg 1.12.
+ */
+public final class EncryptingCatalog extends ForwardingCatalog
+    implements Configurable<Object>, Closeable {
+  private Object hadoopConf;
+  private InnerCatalog inner;
+
+  /** Iceberg calls this, and then {@link #setConf} and {@link #initialize}. */
+  public EncryptingCatalog() {}
+
+  @Override
+  public void setConf(Object conf) {
+    hadoopConf = conf;
+  }
+
+  @Override
+  public void initialize(String name, Map<String, String> properties) {
+    try {
+      // Before this class came, Iceberg left it to each catalog to store a snapshot's keys.
+      Class.forName("org.apache.iceberg.encryption.StandardEncryptionManager$FileEncryptionKeys");
+    } catch (ClassNotFoundException e) {
+      throw new IllegalStateException("keyberg: the encrypting catalog needs Iceberg 1.12", e);
+    }
+    inner = new InnerCatalog(name, properties, hadoopConf);
+  }
+
+  InnerCatalog inner() {
+    if (inner == null) {
+      throw new IllegalStateException("keyberg: call initialize first");
+    }
+    return inner;
+  }
+
+  @Override
+  Catalog delegate() {
+    return inner().catalog();
+  }
+
+  @Override
+  public Table loadTable(TableIdentifier identifier) {
+    return wrap(identifier, delegate().loadTable(identifier));
+  }
+
+  @Override
+  public Table loadTable(TableIdentifier identifier, LoadContext context) {
+    return wrap(identifier, delegate().loadTable(identifier, context));
+  }
+
+  @Override
+  public Table registerTable(TableIdentifier identifier, String metadataLocation) {
+    return wrap(identifier, delegate().registerTable(identifier, metadataLocation));
+  }
+
+  @Override
+  public Table registerTable(
+      TableIdentifier identifier, String metadataLocation, boolean overwrite) {
+    return wrap(identifier, delegate().registerTable(identifier, metadataLocation, overwrite));
+  }
+
+  private Table wrap(TableIdentifier identifier, Table table) {
+    if (table instanceof BaseMetadataTable metadataTable) {
+      return MetadataTableUtils.createMetadataTableInstance(
+          inner().wrap(metadataTable.table()), MetadataTableType.from(identifier.name()));
+    }
+    return inner().wrap(table);
+  }
+
+  @Override
+  public TableBuilder buildTable(TableIdentifier identifier, Schema schema) {
+    return new EncryptingTableBuilder(
+        inner(), identifier, delegate().buildTable(identifier, schema));
+  }
+
+  /**
+   * Drops a table as the catalog inside would: a REST catalog keeps its files, and others do not.
+   */
+  @Override
+  public boolean dropTable(TableIdentifier identifier) {
+    return dropTable(identifier, !(delegate() instanceof RESTCatalog));
+  }
+
+  @Override
+  public boolean dropTable(TableIdentifier identifier, boolean purge) {
+    if (!purge) {
+      return delegate().dropTable(identifier, false);
+    }
+    Table table;
+    try {
+      table = loadTable(identifier);
+    } catch (NoSuchTableException e) {
+      return false;
+    }
+    if (table instanceof BaseTable base && base.properties().containsKey(TableSettings.KEY_ID)) {
+      return purge(identifier, base);
+    }
+    return delegate().dropTable(identifier, true);
+  }
+
+  /** The catalog inside cannot read the manifests, and so cannot find the table's files. */
+  private boolean purge(TableIdentifier identifier, BaseTable table) {
+    TableMetadata metadata = table.operations().current();
+    FileIO io = table.io();
+    // If the key is refused, the table must stay, or nothing would name its files any more.
+    metadata.snapshots().forEach(snapshot -> snapshot.allManifests(io));
+    if (delegate() instanceof HadoopCatalog) {
+      // There the table is its folder, whose manifests may name files elsewhere.
+      CatalogUtil.dropTableData(io, metadata);
+      ((SupportsPrefixOperations) io).deletePrefix(metadata.location() + "/");
+      return true;
+    }
+    boolean dropped = delegate().dropTable(identifier, false);
+    if (dropped) {
+      CatalogUtil.dropTableData(io, metadata);
+    }
+    return dropped;
+  }
+
+  @Override
+  public void close() throws IOException {
+    if (inner == null) {
+      return;
+    }
+    inner.reporter().close();
+    if (delegate() instanceof Closeable closeable) {
+      closeable.close();
+    }
+  }
+}
