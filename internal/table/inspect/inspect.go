@@ -18,7 +18,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/format/envelope"
 	"github.com/keyberg/keyberg/internal/table"
-	"github.com/keyberg/keyberg/internal/table/inventory"
+	"github.com/keyberg/keyberg/internal/table/filetree"
 )
 
 // A Report is a table's hierarchy. Its JSON only ever gains fields.
@@ -78,15 +78,15 @@ func Describe(ctx context.Context, t *table.Table) *Report {
 	}
 	oldestFirst := func(a, b icetable.Snapshot) int { return cmp.Compare(a.TimestampMs, b.TimestampMs) }
 	snapshots := slices.SortedStableFunc(slices.Values(t.Snapshots()), oldestFirst)
-	inv := inventory.Take(ctx, t, snapshots)
+	tree := filetree.Take(ctx, t, snapshots)
 	used, under := map[string]bool{}, map[string][]Snapshot{}
 	for key := range t.EncryptionKeys() {
 		under[key.KeyID] = []Snapshot{}
 	}
 	current := t.CurrentSnapshot()
-	counted := map[*inventory.Node]*inventory.Node{}
+	counted := map[*filetree.Node]*filetree.Node{}
 	for i, snapshot := range snapshots {
-		list := inv.Lists[i]
+		list := tree.Lists[i]
 		measure(ctx, t, list)
 		listKey, kek := t.KeysOf(&snapshot)
 		s := Snapshot{ID: snapshot.SnapshotID, Created: timeOf(snapshot.TimestampMs), KeyID: listKey}
@@ -108,7 +108,7 @@ func Describe(ctx context.Context, t *table.Table) *Report {
 		}
 	}
 	all := tallies{}
-	for _, n := range inv.Files {
+	for _, n := range tree.Files {
 		all.add(n)
 		if n.Err != nil {
 			r.Unread = append(r.Unread, n.Err.Error())
@@ -123,7 +123,7 @@ func Describe(ctx context.Context, t *table.Table) *Report {
 }
 
 // measure asks storage for the size of a plaintext manifest list, which nothing records.
-func measure(ctx context.Context, t *table.Table, list *inventory.Node) {
+func measure(ctx context.Context, t *table.Table, list *filetree.Node) {
 	if list.Size > 0 || list.Err != nil {
 		return
 	}
@@ -175,10 +175,10 @@ func masterKeyVersion(blob []byte) string {
 }
 
 // countBelow counts a list's files. counted has the last list that each was counted for.
-func countBelow(list *inventory.Node, counted map[*inventory.Node]*inventory.Node) (_ []Tally, complete bool) {
+func countBelow(list *filetree.Node, counted map[*filetree.Node]*filetree.Node) (_ []Tally, complete bool) {
 	sums, complete := tallies{}, true
-	var visit func(*inventory.Node)
-	visit = func(n *inventory.Node) {
+	var visit func(*filetree.Node)
+	visit = func(n *filetree.Node) {
 		if counted[n] == list {
 			return
 		}
@@ -195,7 +195,7 @@ func countBelow(list *inventory.Node, counted map[*inventory.Node]*inventory.Nod
 
 type tallies map[table.Kind]Tally
 
-func (t tallies) add(n *inventory.Node) {
+func (t tallies) add(n *filetree.Node) {
 	tally := t[n.Kind]
 	switch {
 	case !n.Live, n.Kind == table.ManifestList && n.Key == nil && n.Err != nil:

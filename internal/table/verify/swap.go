@@ -6,7 +6,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/lake"
 	"github.com/keyberg/keyberg/internal/table"
-	"github.com/keyberg/keyberg/internal/table/inventory"
+	"github.com/keyberg/keyberg/internal/table/filetree"
 	"github.com/keyberg/keyberg/internal/table/parquetfile"
 )
 
@@ -14,11 +14,11 @@ import (
 const maxGuesses = 32
 
 // findSwaps tells which of the damaged files are really another of the table's.
-func (r *run) findSwaps(ctx context.Context, files []*inventory.Node) {
+func (r *run) findSwaps(ctx context.Context, files []*filetree.Node) {
 	if len(r.suspects) == 0 {
 		return
 	}
-	bySize := map[int64][]*inventory.Node{}
+	bySize := map[int64][]*filetree.Node{}
 	// Two that changed places are both suspects, so those come first.
 	for _, n := range slices.Concat(r.suspects, files) {
 		if n.Key != nil && len(bySize[n.Size]) < maxGuesses {
@@ -26,7 +26,7 @@ func (r *run) findSwaps(ctx context.Context, files []*inventory.Node) {
 		}
 	}
 	swaps := map[string]string{}
-	inventory.Each(r.suspects, r.Parallel, func(n *inventory.Node) {
+	filetree.Each(r.suspects, r.Parallel, func(n *filetree.Node) {
 		if other := r.identify(ctx, n.File, bySize); other != "" {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -42,7 +42,7 @@ func (r *run) findSwaps(ctx context.Context, files []*inventory.Node) {
 }
 
 // identify says what is stored at f's path, or nothing if it cannot tell.
-func (r *run) identify(ctx context.Context, f table.File, bySize map[int64][]*inventory.Node) string {
+func (r *run) identify(ctx context.Context, f table.File, bySize map[int64][]*filetree.Node) string {
 	if ctx.Err() != nil {
 		return ""
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/keyberg/keyberg/internal/base/text"
 	"github.com/keyberg/keyberg/internal/format/ags1"
 	"github.com/keyberg/keyberg/internal/table"
-	"github.com/keyberg/keyberg/internal/table/inventory"
+	"github.com/keyberg/keyberg/internal/table/filetree"
 	"github.com/keyberg/keyberg/internal/table/parquetfile"
 )
 
@@ -46,7 +46,7 @@ type run struct {
 	mu     sync.Mutex
 	report Report
 	// suspects are the encrypted files that are changed or cut.
-	suspects        []*inventory.Node
+	suspects        []*filetree.Node
 	unauthenticated parquetfile.Unauthenticated
 }
 
@@ -65,10 +65,10 @@ func Run(ctx context.Context, t *table.Table, opts Options) *Report {
 	r.report = Report{Metadata: t.Path, Snapshots: len(r.Snapshots), Shard: r.Shard.String()}
 	r.checkMetadata()
 
-	inv := inventory.Take(ctx, t, r.Snapshots)
-	var leaves []*inventory.Node
+	tree := filetree.Take(ctx, t, r.Snapshots)
+	var leaves []*filetree.Node
 	var total int64
-	for _, n := range inv.Files {
+	for _, n := range tree.Files {
 		mine := r.Shard.has(n.Path)
 		if mine && n.ExposedBy != nil {
 			r.find(n.File, KeyExposed, "its key is in %s, which anyone with access to storage can read",
@@ -84,14 +84,14 @@ func Run(ctx context.Context, t *table.Table, opts Options) *Report {
 	}
 	var done atomic.Int64
 	r.Progress(total, &done, func() {
-		inventory.Each(leaves, r.Parallel, func(n *inventory.Node) {
+		filetree.Each(leaves, r.Parallel, func(n *filetree.Node) {
 			if ctx.Err() == nil {
 				r.record(n, r.checkLeaf(ctx, n.File))
 				done.Add(n.Size)
 			}
 		})
 	})
-	r.findSwaps(ctx, inv.Files)
+	r.findSwaps(ctx, tree.Files)
 	if err := ctx.Err(); err != nil {
 		r.skip(table.File{Kind: table.MetadataFile, Path: t.Path}, "the check was stopped before its end: "+err.Error())
 	}
@@ -123,7 +123,7 @@ func (r *run) checkMetadata() {
 }
 
 // recordParent takes a file that every shard has read, since each needs what it names.
-func (r *run) recordParent(n *inventory.Node, mine bool) {
+func (r *run) recordParent(n *filetree.Node, mine bool) {
 	fault, isFault := errors.AsType[*table.Fault](n.Err)
 	if isFault {
 		r.skip(n.File, "the files that it names, because "+fault.Detail)
@@ -140,7 +140,7 @@ func (r *run) recordParent(n *inventory.Node, mine bool) {
 }
 
 // record takes the outcome of reading a file.
-func (r *run) record(n *inventory.Node, err error) {
+func (r *run) record(n *filetree.Node, err error) {
 	fault, isFault := errors.AsType[*table.Fault](err)
 	if isFault {
 		r.find(n.File, fault.Problem, "%s", fault.Detail)

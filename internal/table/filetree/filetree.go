@@ -1,6 +1,6 @@
-// Package inventory lists the files of a table's snapshots, each once. It reads,
+// Package filetree lists the files of a table's snapshots, each once. It reads,
 // and so authenticates, the manifest lists and manifests, and opens nothing else.
-package inventory
+package filetree
 
 import (
 	"cmp"
@@ -37,8 +37,8 @@ type Node struct {
 // IsLeaf reports whether n names no other files, and so has not been read.
 func (n *Node) IsLeaf() bool { return n.Kind != table.ManifestList && n.Kind != table.ManifestFile }
 
-// An Inventory has the files of some snapshots.
-type Inventory struct {
+// A Tree has the files of some snapshots.
+type Tree struct {
 	// Lists has each snapshot's manifest list, in the order of the snapshots.
 	Lists []*Node
 	// Files has every node.
@@ -58,16 +58,16 @@ type identity struct {
 }
 
 // Take goes on past what it cannot read, and leaves the reason in [Node.Err].
-func Take(ctx context.Context, t *table.Table, snapshots []icetable.Snapshot) *Inventory {
-	inv := &Inventory{known: map[identity]*Node{}}
+func Take(ctx context.Context, t *table.Table, snapshots []icetable.Snapshot) *Tree {
+	tree := &Tree{known: map[identity]*Node{}}
 	for i := range snapshots {
 		f, err := t.ManifestList(ctx, &snapshots[i])
-		inv.Lists = append(inv.Lists, &Node{File: f, Err: err, Live: true})
+		tree.Lists = append(tree.Lists, &Node{File: f, Err: err, Live: true})
 	}
-	inv.Files = slices.Clone(inv.Lists)
-	Each(inv.Lists, readers, func(list *Node) { inv.readList(ctx, t, list) })
+	tree.Files = slices.Clone(tree.Lists)
+	Each(tree.Lists, readers, func(list *Node) { tree.readList(ctx, t, list) })
 	// Only now is it known which manifests' keys are exposed.
-	Each(slices.Clone(inv.Files[len(inv.Lists):]), readers, func(manifest *Node) { inv.readManifest(ctx, t, manifest) })
+	Each(slices.Clone(tree.Files[len(tree.Lists):]), readers, func(manifest *Node) { tree.readManifest(ctx, t, manifest) })
 
 	chosen := map[int64]bool{}
 	for _, snapshot := range snapshots {
@@ -75,7 +75,7 @@ func Take(ctx context.Context, t *table.Table, snapshots []icetable.Snapshot) *I
 	}
 	addStatistics := func(snapshot int64, path string, size int64) {
 		if chosen[snapshot] || t.SnapshotByID(snapshot) == nil && len(snapshots) == len(t.Snapshots()) {
-			inv.add(nil, table.File{Kind: table.Statistics, Path: path, Size: size}, true, nil)
+			tree.add(nil, table.File{Kind: table.Statistics, Path: path, Size: size}, true, nil)
 		}
 	}
 	for s := range t.Statistics() {
@@ -84,46 +84,46 @@ func Take(ctx context.Context, t *table.Table, snapshots []icetable.Snapshot) *I
 	for s := range t.PartitionStatistics() {
 		addStatistics(s.SnapshotID, s.StatisticsPath, s.FileSizeInBytes)
 	}
-	inv.known = nil
-	return inv
+	tree.known = nil
+	return tree
 }
 
-func (inv *Inventory) readList(ctx context.Context, t *table.Table, list *Node) {
+func (tree *Tree) readList(ctx context.Context, t *table.Table, list *Node) {
 	if list.Err = cmp.Or(list.Err, ctx.Err()); list.Err != nil {
 		return
 	}
 	var manifests []table.Manifest
 	manifests, list.Err = t.Manifests(ctx, list.File)
 	for _, m := range manifests {
-		inv.add(list, m.File, true, m.Row)
+		tree.add(list, m.File, true, m.Row)
 	}
 }
 
-func (inv *Inventory) readManifest(ctx context.Context, t *table.Table, manifest *Node) {
+func (tree *Tree) readManifest(ctx context.Context, t *table.Table, manifest *Node) {
 	if manifest.Err = ctx.Err(); manifest.Err != nil {
 		return
 	}
 	var entries []table.Entry
 	entries, manifest.Err = t.Entries(ctx, table.Manifest{File: manifest.File, Row: manifest.row})
 	for _, entry := range entries {
-		inv.add(manifest, entry.File, entry.Row.Status() != iceberg.EntryStatusDELETED, nil)
+		tree.add(manifest, entry.File, entry.Row.Status() != iceberg.EntryStatusDELETED, nil)
 	}
 }
 
-func (inv *Inventory) add(above *Node, f table.File, live bool, row iceberg.ManifestFile) {
+func (tree *Tree) add(above *Node, f table.File, live bool, row iceberg.ManifestFile) {
 	id := identity{kind: f.Kind, path: f.Path, format: f.Format, size: f.Size}
 	if f.Key != nil {
 		key := f.Key.Bytes.Reveal()
 		id.length = f.Key.Length
 		id.key = sha256.Sum256(slices.Concat([]byte{byte(len(key))}, key, f.Key.AADPrefix))
 	}
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	n := inv.known[id]
+	tree.mu.Lock()
+	defer tree.mu.Unlock()
+	n := tree.known[id]
 	if n == nil {
 		n = &Node{File: f, row: row}
-		inv.known[id] = n
-		inv.Files = append(inv.Files, n)
+		tree.known[id] = n
+		tree.Files = append(tree.Files, n)
 	}
 	n.Live = n.Live || live
 	if above == nil {
