@@ -138,6 +138,18 @@ func (c *Cache) TryGet(ctx context.Context, id ID, load Loader) (Result, bool) {
 	return c.hit(ctx, id, d, load)
 }
 
+// Reload is [Cache.Get] for a caller who must have the answer of a load that begins now.
+// No entry, remembered failure or earlier load answers it, even in an outage.
+func (c *Cache) Reload(ctx context.Context, id ID, load Loader) (Result, error) {
+	d := id.digest()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stats.Misses++
+	c.disown(id, d)
+	f, _ := c.start(ctx, id, d, load)
+	return c.await(ctx, f)
+}
+
 // Fill keeps the key that wrap has a KMS wrap, and returns how long it will.
 // The ID lacks Wrapped, which wrap returns. Fill takes a function so that it
 // can tell if a purge came in between, and can act on a refusal as Get does.
@@ -181,9 +193,7 @@ func (c *Cache) Forget(id ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.entries.Remove(d)
-	if g := c.groups[id.masterKey()]; g != nil {
-		delete(g.flights, d)
-	}
+	c.disown(id, d)
 }
 
 // Purge drops every entry and returns how many there were. Loads that are

@@ -40,6 +40,13 @@ func (c *Cache) start(ctx context.Context, id ID, d digest, load Loader) (_ *fli
 	return f, true
 }
 
+// disown lets the flight for id, if there is one, answer its waiters and store nothing.
+func (c *Cache) disown(id ID, d digest) {
+	if g := c.groups[id.masterKey()]; g != nil {
+		delete(g.flights, d)
+	}
+}
+
 // land applies what a flight found.
 func (c *Cache) land(g *group, id ID, d digest, f *flight, value Value) {
 	// A purge disowns the flight: what the KMS said before it is not kept.

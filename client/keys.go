@@ -109,10 +109,12 @@ type UnwrapRequest struct {
 	KeyID   string
 	Wrapped []byte
 	AAD     []byte
+	// Fresh has the KMS open the key now, whatever the daemon or its hub has cached.
+	Fresh bool
 }
 
 func (r UnwrapRequest) proto() *pb.UnwrapKeyRequest {
-	return &pb.UnwrapKeyRequest{KeyId: r.KeyID, WrappedKey: r.Wrapped, Aad: r.AAD}
+	return &pb.UnwrapKeyRequest{KeyId: r.KeyID, WrappedKey: r.Wrapped, Aad: r.AAD, Fresh: r.Fresh}
 }
 
 func (r UnwrapRequest) key(resp *pb.UnwrapKeyResponse) Key {

@@ -31,7 +31,7 @@ func (h keyHandlers) WrapKey(ctx context.Context, req *pb.WrapKeyRequest) (*pb.W
 }
 
 func (h keyHandlers) UnwrapKey(ctx context.Context, req *pb.UnwrapKeyRequest) (*pb.UnwrapKeyResponse, error) {
-	r := keys.Request{KeyID: req.GetKeyId(), AAD: req.GetAad()}
+	r := keys.Request{KeyID: req.GetKeyId(), AAD: req.GetAad(), Fresh: req.GetFresh()}
 	key, err := h.service().Unwrap(ctx, who(ctx), r, req.GetWrappedKey())
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (h keyHandlers) BatchUnwrapKeys(
 ) (*pb.BatchUnwrapKeysResponse, error) {
 	items := make([]gate.Item, len(req.GetRequests()))
 	for i, r := range req.GetRequests() {
-		items[i] = gate.Item{KeyID: r.GetKeyId(), AAD: r.GetAad(), Wrapped: r.GetWrappedKey()}
+		items[i] = gate.Item{KeyID: r.GetKeyId(), AAD: r.GetAad(), Wrapped: r.GetWrappedKey(), Fresh: r.GetFresh()}
 	}
 	if err := h.service().UnwrapBatch(ctx, who(ctx), items); err != nil {
 		return nil, err

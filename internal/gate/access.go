@@ -13,6 +13,8 @@ type Access struct {
 	NewKeyID string
 	// Wrapped is the wrapped key that the request brings, if any.
 	Wrapped []byte
+	// Fresh has the KMS itself open Wrapped, and no cache.
+	Fresh bool
 	// Batch takes the place of KeyID and Wrapped. It is admitted if one of its keys is allowed.
 	Batch []Item
 

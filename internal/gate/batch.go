@@ -19,6 +19,7 @@ import (
 type Item struct {
 	KeyID        string
 	Wrapped, AAD []byte
+	Fresh        bool
 	// The gate sets Key or Err.
 	Key keys.Key
 	Err error
@@ -57,7 +58,7 @@ func (r *Request) UnwrapBatch(ctx context.Context, describe func(keyID string, e
 	}
 	caller := r.forwarded()
 	requestFor := func(item *Item) keys.Request {
-		return keys.Request{KeyID: item.KeyID, AAD: item.AAD, Caller: caller, InBatch: true}
+		return keys.Request{KeyID: item.KeyID, AAD: item.AAD, Caller: caller, InBatch: true, Fresh: item.Fresh}
 	}
 	// Cached keys are cheaper to fetch here than to start workers for.
 	var misses []*Item

@@ -91,7 +91,7 @@ func (r *Request) require(actions ...policy.Action) error {
 }
 
 func (r *Request) keyRequest(aad []byte, mode keys.Mode) keys.Request {
-	req := keys.Request{AAD: aad, Mode: mode, Caller: r.forwarded()}
+	req := keys.Request{AAD: aad, Mode: mode, Caller: r.forwarded(), Fresh: r.access.Fresh}
 	// Nobody has checked the key id of a keyless request or a batch, and an empty one leads to no key.
 	if !r.access.Keyless && len(r.access.Batch) == 0 {
 		req.KeyID = r.access.KeyID

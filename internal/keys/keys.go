@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
+	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/identity"
 	"github.com/keyberg/keyberg/internal/base/secret"
 	"github.com/keyberg/keyberg/internal/format/envelope"
@@ -74,6 +75,9 @@ type Request struct {
 	// InBatch says that more unwraps are on their way, so one is worth holding
 	// back for a moment to share a KMS call.
 	InBatch bool
+	// Fresh makes an unwrap ask the KMS, whatever is cached here or at a hub. The cache
+	// takes the answer as it takes that of a miss.
+	Fresh bool
 
 	// cachedOnly makes an unwrap fail rather than wait.
 	cachedOnly bool
@@ -84,10 +88,22 @@ type Request struct {
 // ErrNotCached is the answer to a caller who will not wait for a KMS.
 var ErrNotCached = errors.New("not cached")
 
+// ErrOldHub is the answer of a hub that does not know a part of the request.
+var ErrOldHub = fault.InvalidRequest.Errorf("the hub is too old for this request; upgrade the hub")
+
 // Lookup is how a backend unwraps: through the cache, and with load on a miss.
 func (r Request) Lookup(ctx context.Context, c *cache.Cache, id cache.ID, load cache.Loader) (Key, error) {
 	id.Share = quota.CacheShare(ctx)
-	found, err := lookup(ctx, c, id, load, r.cachedOnly)
+	var found cache.Result
+	var err error
+	switch {
+	case r.Fresh && r.cachedOnly:
+		err = ErrNotCached
+	case r.Fresh:
+		found, err = c.Reload(ctx, id, load)
+	default:
+		found, err = lookup(ctx, c, id, load, r.cachedOnly)
+	}
 	return Key{Plaintext: found.Key, Wrapped: id.Wrapped, TTL: found.TTL, Cached: found.Hit}, err
 }
 

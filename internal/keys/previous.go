@@ -2,6 +2,7 @@ package keys
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
@@ -44,6 +45,9 @@ func mayBeElsewhere(err error) bool { return err != nil && weight(err) > 0 }
 // weight ranks the failures of a route's targets. A wrapped key is called bad
 // only if every target that might have opened it has had a look.
 func weight(err error) int {
+	if errors.Is(err, ErrOldHub) {
+		return 3
+	}
 	switch fault.ReasonOf(err) {
 	case fault.BadCiphertext, fault.KeyNotFound, fault.InvalidRequest:
 		return 1

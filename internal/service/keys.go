@@ -34,7 +34,7 @@ func (s *Service) Generate(ctx context.Context, caller identity.Caller, req keys
 func (s *Service) Unwrap(
 	ctx context.Context, caller identity.Caller, req keys.Request, wrapped []byte,
 ) (keys.Key, error) {
-	access := gate.Access{Action: policy.Unwrap, KeyID: req.KeyID, Wrapped: wrapped}
+	access := gate.Access{Action: policy.Unwrap, KeyID: req.KeyID, Wrapped: wrapped, Fresh: req.Fresh}
 	return s.keyCall(ctx, caller, access, func(ctx context.Context, r *gate.Request) (keys.Key, error) {
 		return r.Unwrap(ctx, req.AAD)
 	})

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
@@ -80,7 +81,9 @@ func (h *Hub) Unwrap(ctx context.Context, req keys.Request, wrapped []byte) (key
 		return call(ctx, h, req.Caller, func(ctx context.Context, c *client.Client) (cache.Value, error) {
 			// Counted from the question, the time on the way adds nothing.
 			asked := time.Now()
-			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{KeyID: req.KeyID, Wrapped: wrapped, AAD: req.AAD})
+			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{
+				KeyID: req.KeyID, Wrapped: wrapped, AAD: req.AAD, Fresh: req.Fresh,
+			})
 			return cache.Value{Key: secret.New(key.Plaintext), NotAfter: asked.Add(key.TTL)}, err
 		})
 	})
@@ -142,6 +145,9 @@ func translate(err error) error {
 	case errors.Is(err, client.ErrUnauthenticated):
 		// It is not the caller whom the hub does not know.
 		return fault.ProviderDenied.Errorf("the hub does not accept this daemon: %s", reported.Message)
+	case errors.Is(err, client.ErrInvalidRequest) && strings.HasSuffix(reported.Message, "or upgrade the daemon"):
+		// These words of a released daemon are all that sets its refusal of a new field apart.
+		return breaker.Relayed(keys.ErrOldHub)
 	}
 	// Unwrap keeps the scope of an error that holds for less than a master key, which the cache must know.
 	return breaker.Relayed(fault.Reword(reported.Unwrap(), "hub: "+reported.Message))

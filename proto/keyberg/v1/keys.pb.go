@@ -207,7 +207,10 @@ type UnwrapKeyRequest struct {
 	// Required; at most 16 KiB.
 	WrappedKey []byte `protobuf:"bytes,2,opt,name=wrapped_key,json=wrappedKey,proto3" json:"wrapped_key,omitempty"`
 	// As given when the key was wrapped.
-	Aad           []byte `protobuf:"bytes,3,opt,name=aad,proto3" json:"aad,omitempty"`
+	Aad []byte `protobuf:"bytes,3,opt,name=aad,proto3" json:"aad,omitempty"`
+	// Have the KMS open it now, or its branch key, whatever this daemon or a hub
+	// has cached. It counts as a cache miss, and fails in an outage.
+	Fresh         bool `protobuf:"varint,4,opt,name=fresh,proto3" json:"fresh,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +264,13 @@ func (x *UnwrapKeyRequest) GetAad() []byte {
 		return x.Aad
 	}
 	return nil
+}
+
+func (x *UnwrapKeyRequest) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
 }
 
 type UnwrapKeyResponse struct {
@@ -999,12 +1009,13 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\x0fWrapKeyResponse\x12\x1f\n" +
 	"\vwrapped_key\x18\x01 \x01(\fR\n" +
 	"wrappedKey\x12+\n" +
-	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\\\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"r\n" +
 	"\x10UnwrapKeyRequest\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x1f\n" +
 	"\vwrapped_key\x18\x02 \x01(\fR\n" +
 	"wrappedKey\x12\x10\n" +
-	"\x03aad\x18\x03 \x01(\fR\x03aad\"j\n" +
+	"\x03aad\x18\x03 \x01(\fR\x03aad\x12\x14\n" +
+	"\x05fresh\x18\x04 \x01(\bR\x05fresh\"j\n" +
 	"\x11UnwrapKeyResponse\x12(\n" +
 	"\rplaintext_key\x18\x01 \x01(\fB\x03\x80\x01\x01R\fplaintextKey\x12+\n" +
 	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\x7f\n" +

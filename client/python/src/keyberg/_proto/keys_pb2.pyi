@@ -37,14 +37,16 @@ class WrapKeyResponse(_message.Message):
     def __init__(self, wrapped_key: _Optional[bytes] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class UnwrapKeyRequest(_message.Message):
-    __slots__ = ("key_id", "wrapped_key", "aad")
+    __slots__ = ("key_id", "wrapped_key", "aad", "fresh")
     KEY_ID_FIELD_NUMBER: _ClassVar[int]
     WRAPPED_KEY_FIELD_NUMBER: _ClassVar[int]
     AAD_FIELD_NUMBER: _ClassVar[int]
+    FRESH_FIELD_NUMBER: _ClassVar[int]
     key_id: str
     wrapped_key: bytes
     aad: bytes
-    def __init__(self, key_id: _Optional[str] = ..., wrapped_key: _Optional[bytes] = ..., aad: _Optional[bytes] = ...) -> None: ...
+    fresh: bool
+    def __init__(self, key_id: _Optional[str] = ..., wrapped_key: _Optional[bytes] = ..., aad: _Optional[bytes] = ..., fresh: bool = ...) -> None: ...
 
 class UnwrapKeyResponse(_message.Message):
     __slots__ = ("plaintext_key", "ttl")
