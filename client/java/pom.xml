@@ -33,6 +33,7 @@
     <netty.version>4.2.17.Final</netty.version>
     <iceberg.version>1.12.0</iceberg.version>
     <hadoop.version>3.4.2</hadoop.version>
+    <spark.version>4.1.4</spark.version>
   </properties>
 
   <dependencies>
@@ -130,6 +131,81 @@
       <version>6.1.3</version>
       <scope>test</scope>
     </dependency>
+
+    <!-- For io.keyberg.spark, which may use only what links on Spark 3.5 with Scala 2.12 too. The exclusions keep
+         Spark's own Netty, protobuf and Gson from changing what is shaded. Iceberg's runtimes hold relocated
+         copies of its other modules, and so must stay at the end. -->
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-catalyst_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-common-utils_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-common-utils-java_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-core_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql-api_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-unsafe_2.13</artifactId>
+      <version>${spark.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.scala-lang</groupId>
+      <artifactId>scala-library</artifactId>
+      <version>2.13.17</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+      <version>${iceberg.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <!-- It comes last, and so adds only the classes that 4.1 lacks: the procedure API of Spark 3.5. -->
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-spark-runtime-3.5_2.12</artifactId>
+      <version>${iceberg.version}</version>
+      <scope>provided</scope>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
   </dependencies>
 
   <build>
@@ -186,7 +262,8 @@
         <configuration>
           <proc>none</proc>
           <compilerArgs>
-            <arg>-Xlint:all</arg>
+            <!-- Spark's classes name annotations that are not on the class path. -->
+            <arg>-Xlint:all,-classfile</arg>
             <arg>-Werror</arg>
           </compilerArgs>
         </configuration>
@@ -205,6 +282,27 @@
           </dependency>
         </dependencies>
         <executions>
+          <execution>
+            <!-- The class in src/main/spark35 is compiled against Spark 3.5's catalog, and replaces its namesake. -->
+            <id>spark35</id>
+            <phase>prepare-package</phase>
+            <goals>
+              <goal>run</goal>
+            </goals>
+            <configuration>
+              <target>
+                <delete file="${project.build.outputDirectory}/io/keyberg/spark/Spark35Catalog.class"/>
+                <javac srcdir="${project.basedir}/src/main/spark35" destdir="${project.build.outputDirectory}"
+                       release="${maven.compiler.release}" encoding="UTF-8" debug="true" includeantruntime="false">
+                  <compilerarg value="-proc:none"/>
+                  <classpath>
+                    <pathelement location="${org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:jar}"/>
+                    <path refid="maven.compile.classpath"/>
+                  </classpath>
+                </javac>
+              </target>
+            </configuration>
+          </execution>
           <execution>
             <phase>prepare-package</phase>
             <goals>
@@ -340,6 +438,11 @@
         <configuration>
           <!-- The tests see the shaded jar, and not what went into it. -->
           <classpathDependencyScopeExclude>runtime</classpathDependencyScopeExclude>
+          <classpathDependencyExcludes>
+            <exclude>org.apache.spark:*</exclude>
+            <exclude>org.scala-lang:*</exclude>
+            <exclude>org.apache.iceberg:iceberg-spark-*</exclude>
+          </classpathDependencyExcludes>
           <failIfNoTests>true</failIfNoTests>
           <systemPropertyVariables>
             <junit.jupiter.execution.timeout.default>2m</junit.jupiter.execution.timeout.default>
@@ -362,6 +465,9 @@
         <version>3.11.0</version>
         <configuration>
           <java>
+            <includes>
+              <include>src/**/*.java</include>
+            </includes>
             <googleJavaFormat>
               <version>1.28.0</version>
             </googleJavaFormat>

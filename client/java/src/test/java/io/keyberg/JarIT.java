@@ -52,7 +52,7 @@ class JarIT extends DaemonCase {
   void nothingIsUnrelocated() throws Exception {
     assertThrows(ClassNotFoundException.class, () -> Class.forName("io.grpc.Channel"));
     String allowed =
-        "io/keyberg/(shaded/.*|(iceberg/|parquet/)?[^/]*)\\.class"
+        "io/keyberg/(shaded/.*|(iceberg/|parquet/|spark/)?[^/]*)\\.class"
             + "|META-INF/(MANIFEST.MF|LICENSE|NOTICE|licenses/.*\\.txt|maven/.*|services/io\\.keyberg\\.shaded\\..*)";
     assertEquals(List.of(), entries().stream().filter(name -> !name.matches(allowed)).toList());
   }
@@ -107,7 +107,8 @@ class JarIT extends DaemonCase {
   void publicApiIsSmallAndNamesNoShadedType() throws Exception {
     Set<String> found = new TreeSet<>();
     for (String name : entries()) {
-      if (!name.endsWith(".class") || name.contains("/shaded/")) {
+      // Spark is not on the class path, and the rest must load without it.
+      if (!name.endsWith(".class") || name.contains("/shaded/") || name.contains("/spark/")) {
         continue;
       }
       Class<?> type =
