@@ -9,9 +9,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keyberg/keyberg/internal/base/wire"
 )
@@ -23,6 +25,21 @@ const MaxMetadataSize = 512 << 20
 type Storage interface {
 	// Open takes a path as the table spells it. A missing file is [io/fs.ErrNotExist].
 	Open(ctx context.Context, path string) (Object, error)
+	// Walk yields the files in a folder at any depth, in no order, and no folders. An error is the last
+	// that it yields. A missing folder is [io/fs.ErrNotExist], as is an empty one in an object store.
+	Walk(ctx context.Context, folder string) iter.Seq2[Entry, error]
+	// List is like Walk, but yields the files and folders that are directly in a folder.
+	List(ctx context.Context, folder string) iter.Seq2[Entry, error]
+}
+
+// An Entry is a file or a folder in a listing.
+type Entry struct {
+	// Path begins with the listed folder as the caller spelled it, even if that is relocated.
+	Path     string
+	IsFolder bool
+	// Size and Modified are zero for a folder.
+	Size     int64
+	Modified time.Time
 }
 
 // An Object is an open file. Its ReadAt is safe for concurrent use.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -44,6 +45,11 @@ func testStore(t *testing.T, storage lake.Storage, scheme string, put func(key s
 	_, err := read(t, storage, scheme+"://no-such-bucket/f")
 	wantError(t, err, "bucket's name")
 
+	testListing(t, storage, bucket, put)
+	for _, err := range storage.Walk(t.Context(), scheme+"://no-such-bucket/f") {
+		wantError(t, err, "bucket's name")
+	}
+
 	large := random(19*mib + 5)
 	put("large", large)
 	object, err := storage.Open(t.Context(), bucket+"large")
@@ -81,6 +87,13 @@ func TestS3(t *testing.T) {
 	opts := catalog.Options{Properties: []string{"s3.endpoint=" + server.URL}}
 	testStore(t, find(t, "m", opts).Storage, "s3a", func(key string, content []byte) { server.Put(t, key, content) })
 
+	t.Run("a listing of several pages", func(t *testing.T) {
+		var want []string
+		for i := range 1001 {
+			want = append(want, server.Put(t, fmt.Sprint("many/", i), nil)+" 0")
+		}
+		wantListing(t, find(t, "m", opts).Storage.Walk(t.Context(), "s3://lake/many"), want...)
+	})
 	t.Run("a table", func(t *testing.T) {
 		fixture := tabletest.Shared(t, "customers")
 		location := server.PutDir(t, "customers", fixture.Dir)
@@ -109,6 +122,7 @@ func TestS3(t *testing.T) {
 				{"prefix": "s3", "config": {"s3.access-key-id": "test", "s3.secret-access-key": "wrong"}}]}`),
 		)
 		wantContent(t, found.Storage, found.MetadataPath, "metadata")
+		wantListing(t, found.Storage.Walk(t.Context(), "s3://lake/t"), "s3://lake/t/m.json 8")
 		_, err := read(t, found.Storage, "s3://lake/empty")
 		wantError(t, err, "check the AWS credentials")
 	})
@@ -125,6 +139,7 @@ type fakeGCS struct {
 func startGCS(t *testing.T, token string) *fakeGCS {
 	g, mux := &fakeGCS{token: token}, http.NewServeMux()
 	mux.HandleFunc("GET /storage/v1/b/{bucket}/o/{key}", g.download)
+	mux.HandleFunc("GET /storage/v1/b/{bucket}/o", g.list)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	g.url = server.URL
@@ -185,6 +200,7 @@ func TestGCSWithAVendedToken(t *testing.T) {
 		),
 	)
 	wantContent(t, found.Storage, found.MetadataPath, "metadata")
+	wantListing(t, found.Storage.List(t.Context(), "gs://lake"), "gs://lake/m 8")
 	_, err := read(t, g.anonymous(t), "gs://lake/absent")
 	wantError(t, err, "answered 403")
 }

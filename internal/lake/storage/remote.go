@@ -34,6 +34,7 @@ type store interface {
 	// get takes an HTTP range. Only a missing object, in a bucket that exists, is
 	// fs.ErrNotExist. The start of an empty one is errNoSuchRange.
 	get(ctx context.Context, bucket, key, byteRange string) (reply, error)
+	list(ctx context.Context, q query) (page, error)
 }
 
 type reply struct {
@@ -74,15 +75,9 @@ func openRemote(ctx context.Context, from store, bucket, key string) (*remoteFil
 	ctx, cancel := context.WithCancel(ctx)
 	f := &remoteFile{cancel: cancel, blocks: blocks}
 	f.fetch = func(index int64) (block, error) {
-		for attempt := 1; ; attempt++ {
-			b, err := fetchBlock(ctx, from, bucket, key, index*blockSize)
-			if !errors.Is(err, errTransient) || attempt == attempts {
-				return b, err
-			}
-			if !pause.For(ctx, time.Duration(attempt)*200*time.Millisecond) {
-				return b, ctx.Err()
-			}
-		}
+		return persist(ctx, func(ctx context.Context) (block, error) {
+			return fetchBlock(ctx, from, bucket, key, index*blockSize)
+		})
 	}
 	first, err := f.want(0, false)()
 	if err != nil && !errors.Is(err, errNoSuchRange) {
@@ -93,9 +88,22 @@ func openRemote(ctx context.Context, from store, bucket, key string) (*remoteFil
 	return f, nil
 }
 
+// persist gives a request its time limit, and makes it again after a transient failure.
+func persist[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	for attempt := 1; ; attempt++ {
+		limited, cancel := context.WithTimeout(ctx, requestTimeout)
+		result, err := request(limited)
+		cancel()
+		if !errors.Is(err, errTransient) || attempt == attempts {
+			return result, err
+		}
+		if !pause.For(ctx, time.Duration(attempt)*200*time.Millisecond) {
+			return result, ctx.Err()
+		}
+	}
+}
+
 func fetchBlock(ctx context.Context, from store, bucket, key string, offset int64) (block, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	r, err := from.get(ctx, bucket, key, fmt.Sprintf("bytes=%d-%d", offset, offset+blockSize-1))
 	if err != nil {
 		return block{}, err

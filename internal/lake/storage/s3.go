@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 
 	"github.com/keyberg/keyberg/internal/base/httpclient"
@@ -88,20 +90,59 @@ func (s s3Store) get(ctx context.Context, bucket, key, byteRange string) (reply,
 		length := aws.ToInt64(out.ContentLength)
 		return reply{out.Body, length, aws.ToString(out.ContentRange), aws.ToString(out.ETag)}, nil
 	}
+	return reply{}, s3Failure(ctx, err)
+}
+
+func (s s3Store) list(ctx context.Context, q query) (page, error) {
+	// XML cannot hold every key, so they are asked for escaped.
+	in := &s3.ListObjectsV2Input{Bucket: &q.bucket, Prefix: &q.prefix, EncodingType: types.EncodingTypeUrl}
+	if q.token != "" {
+		in.ContinuationToken = &q.token
+	}
+	if !q.deep {
+		in.Delimiter = new("/")
+	}
+	out, err := s.client.ListObjectsV2(ctx, in)
+	if err != nil {
+		return page{}, s3Failure(ctx, err)
+	}
+	p := page{next: aws.ToString(out.NextContinuationToken)}
+	if aws.ToBool(out.IsTruncated) && p.next == "" {
+		return page{}, errors.New("the store cut its list short, and does not say how to go on")
+	}
+	for _, object := range out.Contents {
+		p.entries = append(p.entries, lake.Entry{
+			Path: aws.ToString(object.Key), Size: aws.ToInt64(object.Size), Modified: aws.ToTime(object.LastModified),
+		})
+	}
+	for _, folder := range out.CommonPrefixes {
+		p.entries = append(p.entries, lake.Entry{Path: aws.ToString(folder.Prefix), IsFolder: true})
+	}
+	if out.EncodingType == types.EncodingTypeUrl {
+		for i, e := range p.entries {
+			if p.entries[i].Path, err = url.QueryUnescape(e.Path); err != nil {
+				return page{}, fmt.Errorf("the store listed a key that is badly escaped: %w", err)
+			}
+		}
+	}
+	return p, nil
+}
+
+func s3Failure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return reply{}, ctx.Err()
+		return ctx.Err()
 	}
 	answer, ok := errors.AsType[smithy.APIError](err)
 	if !ok {
 		// The cause is not wrapped: a missing file of credentials is no missing object.
-		return reply{}, fmt.Errorf("%s; check the AWS credentials and the property %s", err.Error(), s3Endpoint)
+		return fmt.Errorf("%s; check the AWS credentials and the property %s", err.Error(), s3Endpoint)
 	}
 	var advice string
 	switch answer.ErrorCode() {
 	case "NoSuchKey":
-		return reply{}, fs.ErrNotExist
+		return fs.ErrNotExist
 	case "InvalidRange":
-		return reply{}, errNoSuchRange
+		return errNoSuchRange
 	case "NoSuchBucket", "NotFound":
 		advice = "check the bucket's name and the property " + s3Endpoint
 	case "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException":
@@ -109,8 +150,8 @@ func (s s3Store) get(ctx context.Context, bucket, key, byteRange string) (reply,
 	case "SlowDown", "InternalError", "ServiceUnavailable":
 		advice = "try again later"
 	default:
-		return reply{}, refusal{fmt.Errorf("the store answered %s; check the AWS credentials, "+
+		return refusal{fmt.Errorf("the store answered %s; check the AWS credentials, "+
 			"and that they allow s3:GetObject and s3:ListBucket", answer.ErrorCode())}
 	}
-	return reply{}, fmt.Errorf("the store answered %s; %s", answer.ErrorCode(), advice)
+	return fmt.Errorf("the store answered %s; %s", answer.ErrorCode(), advice)
 }

@@ -1,4 +1,4 @@
-// Package storage reads a table's files from local disk, S3 or Google Cloud Storage. Start with [New].
+// Package storage reads and lists a table's files from local disk, S3 or Google Cloud Storage. Start with [New].
 package storage
 
 import (
@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/keyberg/keyberg/internal/base/xdg"
@@ -103,20 +101,32 @@ func (s *storage) relocate(spelled string) string {
 	return best.to + path[len(best.from):]
 }
 
-func (s *storage) Open(ctx context.Context, path string) (lake.Object, error) {
-	path = s.relocate(path)
+// splitPath takes a canonical path. The scheme of a local one is empty.
+func splitPath(path string) (scheme, bucket, key string, err error) {
 	match := schemePrefix.FindStringSubmatch(path)
 	if match == nil {
-		return openLocal(path)
+		return "", "", "", nil
 	}
-	scheme := match[1]
+	scheme = match[1]
 	if scheme != "s3" && scheme != "gs" {
-		return nil, fmt.Errorf("%s: only local files, s3:// and gs:// can be read; "+
+		return "", "", "", fmt.Errorf("%s: only local files, s3:// and gs:// can be read; "+
 			"copy or mount the table, and relocate it", path)
 	}
-	rest, ok := strings.CutPrefix(path, scheme+"://")
-	bucket, key, _ := strings.Cut(rest, "/")
-	if !ok || bucket == "" || key == "" || strings.HasSuffix(key, "/") {
+	if rest, ok := strings.CutPrefix(path, scheme+"://"); ok {
+		bucket, key, _ = strings.Cut(rest, "/")
+	}
+	return scheme, bucket, key, nil
+}
+
+func (s *storage) Open(ctx context.Context, path string) (lake.Object, error) {
+	path = s.relocate(path)
+	scheme, bucket, key, err := splitPath(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case scheme == "":
+		return openLocal(path)
+	case bucket == "" || key == "" || strings.HasSuffix(key, "/"):
 		return nil, fmt.Errorf("%s names no file; write %s://BUCKET/PATH/FILE", path, scheme)
 	}
 	object, err := openRemote(ctx, leasedStore{s, scheme, path}, bucket, key)
@@ -125,29 +135,3 @@ func (s *storage) Open(ctx context.Context, path string) (lake.Object, error) {
 	}
 	return object, nil
 }
-
-func openLocal(path string) (lake.Object, error) {
-	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	info, err := f.Stat()
-	switch {
-	case err != nil:
-	case info.IsDir():
-		err = fmt.Errorf("%s is a folder, not a file; a table is named by its current metadata/*.metadata.json", path)
-	case !info.Mode().IsRegular():
-		err = fmt.Errorf("%s is a pipe or a device; give a regular file", path)
-	default:
-		return localFile{f, info.Size()}, nil
-	}
-	return nil, errors.Join(err, f.Close())
-}
-
-type localFile struct {
-	*os.File
-	size int64
-}
-
-func (f localFile) Size() int64 { return f.size }

@@ -110,13 +110,23 @@ func (s *storage) store(ctx context.Context, l *lease, scheme, path string) (fro
 	return from, setup.ownLogin, err
 }
 
-// A leasedStore reaches one file with the credentials of the moment, so that an open file outlives them.
+// A leasedStore reaches one file or folder with the credentials of the moment, so that an open file outlives them.
 type leasedStore struct {
 	*storage
 	scheme, path string
 }
 
 func (s leasedStore) get(ctx context.Context, bucket, key, byteRange string) (reply, error) {
+	return withLease(ctx, s, func(from store) (reply, error) { return from.get(ctx, bucket, key, byteRange) })
+}
+
+func (s leasedStore) list(ctx context.Context, q query) (page, error) {
+	return withLease(ctx, s, func(from store) (page, error) { return from.list(ctx, q) })
+}
+
+// withLease makes a request, and makes it again if new credentials may cure a refusal.
+func withLease[T any](ctx context.Context, s leasedStore, request func(store) (T, error)) (T, error) {
+	var none T
 	l := s.lease.Load()
 	if s.Renew != nil && l.endsSoon(s.scheme, s.path) {
 		l = s.renew(ctx, l)
@@ -124,16 +134,16 @@ func (s leasedStore) get(ctx context.Context, bucket, key, byteRange string) (re
 	for attempt := 1; ; attempt++ {
 		from, ownLogin, err := s.store(ctx, l, s.scheme, s.path)
 		if err != nil {
-			return reply{}, err
+			return none, err
 		}
-		r, err := from.get(ctx, bucket, key, byteRange)
+		r, err := request(from)
 		if _, refused := errors.AsType[refusal](err); !refused {
 			l.worked.Store(true)
 			return r, err
 		}
 		mayHelp := s.Renew != nil && !ownLogin && (l.worked.Load() || time.Since(l.since) > renewPause)
 		if !mayHelp || attempt == attempts {
-			return reply{}, l.explain(err)
+			return none, l.explain(err)
 		}
 		l = s.renew(ctx, l)
 	}

@@ -10,7 +10,10 @@ import (
 )
 
 // strictStore fails outright when it is used after the end of its credentials.
-type strictStore struct{ end time.Time }
+type strictStore struct {
+	store
+	end time.Time
+}
 
 func (s strictStore) get(context.Context, string, string, string) (reply, error) {
 	if !time.Now().Before(s.end) {
@@ -30,7 +33,7 @@ func TestCredentialsAreRenewedBeforeTheirEnd(t *testing.T) {
 			}
 			connectTo := func(config map[string]string) store {
 				millis, _ := strconv.ParseInt(config[expiry], 10, 64)
-				return strictStore{time.UnixMilli(millis)}
+				return strictStore{end: time.UnixMilli(millis)}
 			}
 			asked := 0
 			s, _ := New(Config{

@@ -25,6 +25,8 @@ import (
 
 // A testTable is a plain table in memory, with one snapshot whose files have any sequence numbers.
 type testTable struct {
+	// Storage is nil, since a scan lists nothing.
+	lake.Storage
 	t       testing.TB
 	version int
 	// schemas are oldest first, and spec 0 has no fields.
