@@ -104,6 +104,14 @@ public final class Daemon implements AutoCloseable {
     return this;
   }
 
+  /** Starts the daemon again, with these settings beside the others for this one run. */
+  public void reconfigure(String yaml) throws IOException, InterruptedException {
+    kill();
+    String others = config;
+    with(yaml).start();
+    config = others;
+  }
+
   private boolean accepts() {
     try (SocketChannel channel =
         SocketChannel.open(UnixDomainSocketAddress.of(file("keyberg/keyberg.sock")))) {

@@ -127,6 +127,7 @@ class JarIT extends DaemonCase {
             "Builder",
             "DataKey",
             "Mode",
+            "EachTable",
             "EncryptingCatalog",
             "EncryptingOutputStream",
             "KeybergClient",
@@ -134,6 +135,8 @@ class JarIT extends DaemonCase {
             "KeybergKeyManagementClient",
             "KeybergKmsClient",
             "MetadataFileIO",
+            "Result",
+            "RewrapKeys",
             "StreamForm",
             "WrappedKey"),
         found);

@@ -177,8 +177,9 @@ final class EncryptingOperations implements TableOperations {
       FileIO plain = storage instanceof MetadataFileIO ours ? ours.storage() : storage;
       return new Access(metadata, inner.encryption(), plain);
     }
+    KeyManagementClient refreshing = new RefreshingKms(kms, this, TableKeys.keks(keys));
     TableEncryption encryption =
-        new TableEncryption(keys, keyId, TableKeys.keyLength(metadata), kms);
+        new TableEncryption(keys, keyId, TableKeys.keyLength(metadata), refreshing);
     // Hive's FileIO holds a manager of its own, which need not travel to the executors.
     FileIO bare =
         storage instanceof EncryptingFileIO

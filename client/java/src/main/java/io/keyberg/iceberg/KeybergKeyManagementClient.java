@@ -66,6 +66,10 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
     return client().unwrapKey(keyId, copyOf(wrappedKey), null);
   }
 
+  ByteBuffer rewrap(ByteBuffer wrappedKey, String keyId) {
+    return ByteBuffer.wrap(client().rewrapKey(keyId, copyOf(wrappedKey), null, keyId));
+  }
+
   /** Returns the settings that give another client the same daemon and the same user. */
   Map<String, String> settings() {
     return Map.copyOf(settings);
