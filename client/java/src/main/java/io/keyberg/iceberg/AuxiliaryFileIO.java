@@ -6,12 +6,16 @@ import org.apache.iceberg.encryption.EncryptedKey;
 import org.apache.iceberg.io.FileIO;
 
 /**
- * Encrypts the files of one table that Iceberg would leave in plaintext: its statistics and
- * partition statistics. Iceberg has no place for their keys, so they are known by their names.
+ * Encrypts the files of one table that Iceberg would leave in plaintext: its statistics, its
+ * partition statistics, and the manifests of Flink's checkpoints. Iceberg has no place for their
+ * keys, so they are known by their names.
  */
 final class AuxiliaryFileIO extends WholeFileIO {
   private static final long serialVersionUID = 1L;
-  private static final Pattern NAMES = Pattern.compile(".*\\.stats|partition-stats-.*");
+  private static final Pattern STATISTICS = Pattern.compile(".*\\.stats|partition-stats-.*");
+  // The parts are the job, operator, subtask, attempt, checkpoint and count, and perhaps a UUID.
+  private static final Pattern FLINK_MANIFEST =
+      Pattern.compile("[0-9a-f]{32}-[0-9a-f]{32}(-[0-9]+){4}(-[0-9a-f-]{36})?\\.avro");
 
   /** The key is named and not copied, so that a rewrap need not touch the file. */
   private record Header(
@@ -36,7 +40,7 @@ final class AuxiliaryFileIO extends WholeFileIO {
 
   @Override
   boolean handles(String name) {
-    return NAMES.matcher(name).matches();
+    return STATISTICS.matcher(name).matches() || FLINK_MANIFEST.matcher(name).matches();
   }
 
   @Override

@@ -1,16 +1,19 @@
 package io.keyberg.iceberg;
 
+import com.google.common.collect.Iterables;
 import java.util.List;
+import org.apache.iceberg.encryption.EncryptedInputFile;
 import org.apache.iceberg.encryption.EncryptedKey;
 import org.apache.iceberg.encryption.EncryptionUtil;
 import org.apache.iceberg.encryption.KeyManagementClient;
 import org.apache.iceberg.encryption.NativeEncryptionKeyMetadata;
 import org.apache.iceberg.encryption.StandardEncryptionManager;
+import org.apache.iceberg.io.InputFile;
 
 /**
- * Iceberg's encryption manager, with two differences. It writes under the newest key-encryption
- * key, where Iceberg takes any, so a new key replaces a leaked one. And it never changes, so that
- * committers can share it.
+ * Iceberg's encryption manager, with three differences. It writes under the newest key-encryption
+ * key, where Iceberg takes any, so a new key replaces a leaked one. It never changes, so that
+ * committers can share it. And it lets Flink read a file that has no key.
  */
 final class TableEncryption extends StandardEncryptionManager {
   private static final long serialVersionUID = 1L;
@@ -31,6 +34,17 @@ final class TableEncryption extends StandardEncryptionManager {
     List<EncryptedKey> newest = TableKeys.newest(keks()).stream().toList();
     return new StandardEncryptionManager(newest, keyId, keyLength, kms)
         .registerKeyMetadata(keyMetadata);
+  }
+
+  /** Flink passes every file through this, also a metadata table's and an old plaintext one. */
+  @Override
+  public Iterable<InputFile> decrypt(Iterable<EncryptedInputFile> files) {
+    return Iterables.transform(
+        files, file -> hasKey(file) ? decrypt(file) : file.encryptedInputFile());
+  }
+
+  private static boolean hasKey(EncryptedInputFile file) {
+    return file.keyMetadata().buffer() != null;
   }
 
   List<EncryptedKey> keks() {
