@@ -283,7 +283,7 @@
         </dependencies>
         <executions>
           <execution>
-            <!-- The class in src/main/spark35 is compiled against Spark 3.5's catalog, and replaces its namesake. -->
+            <!-- Each class in src/main/spark35 is compiled against Spark 3.5's catalog, and replaces its namesake. -->
             <id>spark35</id>
             <phase>prepare-package</phase>
             <goals>
@@ -291,7 +291,7 @@
             </goals>
             <configuration>
               <target>
-                <delete file="${project.build.outputDirectory}/io/keyberg/spark/Spark35Catalog.class"/>
+                <delete dir="${project.build.outputDirectory}" includes="io/keyberg/spark/Spark35*Catalog.class"/>
                 <javac srcdir="${project.basedir}/src/main/spark35" destdir="${project.build.outputDirectory}"
                        release="${maven.compiler.release}" encoding="UTF-8" debug="true" includeantruntime="false">
                   <compilerarg value="-proc:none"/>

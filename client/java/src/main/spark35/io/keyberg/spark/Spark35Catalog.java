@@ -14,6 +14,9 @@ import org.apache.spark.sql.connector.iceberg.catalog.Procedure;
 abstract class Spark35Catalog extends SparkCatalog {
   @Override
   public Procedure loadProcedure(Identifier ident) throws NoSuchProcedureException {
-    return super.loadProcedure(ident);
+    SqlProcedure ours = Procedures.find(ident);
+    return ours == null
+        ? super.loadProcedure(ident)
+        : Spark35Procedure.of(ours, (KeybergCatalog) this);
   }
 }
