@@ -35,7 +35,7 @@ export KEYBERG_PYTHON := $(PYTHON)/python
 
 .PHONY: check-go check-rest
 .PHONY: build jar test check tools have-tools lint proto-check race fuzz cross generate bench bench-spark
-.PHONY: test-python test-java test-aws test-rest test-spark test-flink test-trino
+.PHONY: test-python test-java test-aws test-rest test-spark test-catalogs test-flink test-trino
 .PHONY: dist test-dist image image-files test-image soak
 
 build: ## Build bin/keyberg and bin/keyberg-table
@@ -56,7 +56,7 @@ check-go:
 	$(MAKE) -j1 proto-check lint race cross
 
 check-rest:
-	$(MAKE) -j1 soak test-python test-java test-aws test-rest test-spark test-flink test-trino test-dist test-image SOAK=1m
+	$(MAKE) -j1 soak test-python test-java test-aws test-rest test-spark test-catalogs test-flink test-trino test-dist test-image SOAK=1m
 
 tools: ## Install the linters and test servers under TOOLS
 	scripts/tools install '$(TOOLS)'
@@ -100,6 +100,9 @@ test-rest: ## Run Iceberg's reference REST server
 
 test-spark: build jar ## Run real Spark; SPARK=3.5 and ICEBERG=1.11.0 choose older versions
 	KEYBERG_TEST_SERVERS=1 go test -tags spark -count=1 -timeout 20m ./test/engines/spark
+
+test-catalogs: build jar ## Run Spark on five catalogs; CATALOGS=all runs each test on each, and RUN=Life/jdbc only one
+	KEYBERG_TEST_SERVERS=1 go test -tags spark -count=1 -timeout 90m ./test/engines/catalogs -run 'TestCatalogs/$(RUN)'
 
 test-flink: build jar
 	$(MVN) -f test/engines/flink verify

@@ -4,6 +4,7 @@ package s3test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"testing"
@@ -68,6 +69,26 @@ func (s *Server) Put(t *testing.T, key string, content []byte) string {
 		&s3.PutObjectInput{Bucket: new(Bucket), Key: &key, Body: bytes.NewReader(content)})
 	testutil.Must(t, err)
 	return "s3://" + Bucket + "/" + key
+}
+
+// Objects returns the content of each object in [Bucket] whose key begins with prefix, by its URL.
+func (s *Server) Objects(t *testing.T, prefix string) map[string][]byte {
+	t.Helper()
+	objects := map[string][]byte{}
+	pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: new(Bucket), Prefix: &prefix})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(t.Context())
+		testutil.Must(t, err)
+		for _, listed := range page.Contents {
+			object, err := s.client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: new(Bucket), Key: listed.Key})
+			testutil.Must(t, err)
+			content, err := io.ReadAll(object.Body)
+			testutil.Must(t, err)
+			testutil.Must(t, object.Body.Close())
+			objects["s3://"+Bucket+"/"+*listed.Key] = content
+		}
+	}
+	return objects
 }
 
 // PutDir stores a folder's files under prefix, and returns the URL of that.

@@ -5,16 +5,11 @@ package sparktest
 
 import (
 	_ "embed"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -65,17 +60,18 @@ type Config struct {
 	JavaOptions string
 	// Sources are Java files whose classes the driver and the executors get.
 	Sources []string
+	// Jars are on the class path of the driver, the executors and Sources.
+	Jars []string
 }
 
-// A Session is a running Driver.java.
+// A Session is one of Spark's. Many goroutines may use it at once.
 type Session struct {
 	// Warehouse is the folder of its tables.
 	Warehouse string
 
-	installed  string // such as spark-4.1.4-iceberg-1.12.0
-	log        string
-	statements io.Writer
-	answers    *json.Decoder
+	installed string // such as spark-4.1.4-iceberg-1.12.0
+	driver    *driver
+	number    int64
 }
 
 // Start runs Spark until the test ends.
@@ -87,7 +83,7 @@ func Start(t *testing.T, cfg Config) *Session {
 	// Spark writes into its home, so each session has its own.
 	home := t.TempDir()
 	in := func(name string) string { return filepath.Join(home, name) }
-	s := &Session{installed: filepath.Base(installed), Warehouse: in("warehouse"), log: in("driver.log")}
+	s := &Session{installed: filepath.Base(installed), Warehouse: in("warehouse")}
 	testutil.Must(t, os.Symlink(filepath.Join(installed, "jars"), in("jars")))
 	testutil.Must(t, os.Mkdir(in("tmp"), 0o700))
 	javaOptions := cfg.JavaOptions + " -Djava.io.tmpdir=" + in("tmp")
@@ -96,9 +92,14 @@ func Start(t *testing.T, cfg Config) *Session {
 		"spark.driver.extraJavaOptions " + javaOptions + "\n" +
 		"spark.executor.extraJavaOptions " + javaOptions + "\n" +
 		"spark.hadoop.hive.exec.scratchdir " + in("tmp/hive") + "\n"
+	if len(cfg.Jars) > 0 {
+		settings += "spark.driver.extraClassPath " + strings.Join(cfg.Jars, ":") + "\n"
+		settings += "spark.executor.extraClassPath " + strings.Join(cfg.Jars, ":") + "\n"
+	}
 	testutil.Must(t, os.WriteFile(in("spark.conf"), []byte(settings), 0o600))
 	testutil.Must(t, os.WriteFile(in("Driver.java"), driverSource, 0o600))
-	javac := exec.Command("javac", "-proc:none", "-cp", in("jars/*"), "-d", in("classes"), in("Driver.java"))
+	classPath := strings.Join(append([]string{in("jars/*")}, cfg.Jars...), ":")
+	javac := exec.Command("javac", "-proc:none", "-cp", classPath, "-d", in("classes"), in("Driver.java"))
 	javac.Args = append(javac.Args, cfg.Sources...)
 	enginetest.Output(t, javac)
 	enginetest.Output(t, exec.Command("jar", "cf", in("driver.jar"), "-C", in("classes"), "."))
@@ -118,10 +119,10 @@ func Start(t *testing.T, cfg Config) *Session {
 	launcher.Env = env
 	command := strings.Split(strings.Trim(enginetest.Output(t, launcher), "\x00\n"), "\x00")
 
-	driver := exec.Command(command[0], command[1:]...)
-	driver.Dir = home
-	driver.Env = env
-	s.start(t, driver)
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir = home
+	cmd.Env = env
+	s.driver = startDriver(t, cmd, in("driver.log"))
 	return s
 }
 
@@ -135,25 +136,17 @@ func scalaVersion(t *testing.T, home string) string {
 	return version
 }
 
-// start runs the driver in a process group, which its executors share. Should
-// the test die before it kills them, they end with the driver's input.
-func (s *Session) start(t *testing.T, driver *exec.Cmd) {
-	t.Helper()
-	log, err := os.Create(s.log)
-	testutil.Must(t, err)
-	defer log.Close()
-	driver.Stderr = log
-	driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	s.statements, err = driver.StdinPipe()
-	testutil.Must(t, err)
-	answers, err := driver.StdoutPipe()
-	testutil.Must(t, err)
-	s.answers = json.NewDecoder(answers)
-	testutil.Must(t, driver.Start())
-	t.Cleanup(func() {
-		_ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL)
-		_ = driver.Wait()
-	})
+// NewSession returns another session on the same executors. It begins with the
+// settings of [Config], and has catalogs, caches and temporary views of its own.
+func (s *Session) NewSession() *Session {
+	other := *s
+	other.number = s.driver.numbers.Add(1)
+	return &other
+}
+
+// IsSpark tells whether the session has this line of Spark, such as 3.5.
+func (s *Session) IsSpark(line string) bool {
+	return strings.HasPrefix(s.installed, "spark-"+line+".")
 }
 
 // IsIceberg tells whether the session has this version of Iceberg.
@@ -163,22 +156,25 @@ func (s *Session) IsIceberg(version string) bool {
 
 // Try runs a statement, and returns its rows with commas between the columns.
 func (s *Session) Try(statement string) ([]string, error) {
-	var answer struct {
-		Rows  []string
-		Error string
-	}
-	err := json.NewEncoder(s.statements).Encode(statement)
-	if err == nil {
-		err = s.answers.Decode(&answer)
-	}
+	return s.driver.ask(request{Session: s.number, SQL: statement})
+}
+
+// TryJava calls a method of [Config.Sources] in the driver. The method is named as CLASS.METHOD, is public and
+// static, and takes (SparkSession, String...). It returns nothing, one row, or a List of rows.
+func (s *Session) TryJava(method string, args ...string) ([]string, error) {
+	return s.driver.ask(request{Session: s.number, Method: method, Args: append([]string{}, args...)})
+}
+
+// Java is [Session.TryJava] for a call that must succeed.
+func (s *Session) Java(t *testing.T, method string, args ...string) []string {
+	t.Helper()
+	start := time.Now()
+	rows, err := s.TryJava(method, args...)
 	if err != nil {
-		log, _ := os.ReadFile(s.log)
-		return nil, fmt.Errorf("lost Spark: %w; its log ends:\n%s", err, log[max(0, len(log)-8000):])
+		t.Fatalf("%s%q\n%v", method, args, err)
 	}
-	if answer.Error != "" {
-		return nil, errors.New(answer.Error)
-	}
-	return answer.Rows, nil
+	t.Logf("%4.1fs %s", time.Since(start).Seconds(), method)
+	return rows
 }
 
 // Run runs statements that end in ";\n", and returns the last one's rows.

@@ -9,10 +9,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -28,8 +26,7 @@ import (
 	"github.com/keyberg/keyberg/internal/testing/catalogtest"
 	"github.com/keyberg/keyberg/internal/testing/certtest"
 	"github.com/keyberg/keyberg/internal/testing/daemontest"
-	"github.com/keyberg/keyberg/internal/testing/enginetest"
-	"github.com/keyberg/keyberg/internal/testing/process"
+	"github.com/keyberg/keyberg/internal/testing/resttest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
 )
@@ -41,12 +38,6 @@ var names = []string{
 	"a b.é+t", "sales.1", "sales.2", "sales.3", "sales.eu.north.t", "sales.eu.written", "sales.us.t", "sales.地域 1.t",
 }
 
-// java returns the arguments that run Server.java.
-func java(t *testing.T, args ...string) []string {
-	jars := enginetest.Output(t, exec.Command("./install", enginetest.Env(t, "TOOLS")))
-	return append([]string{"-Djava.io.tmpdir=" + t.TempDir(), "-cp", jars + "/*", "Server.java"}, args...)
-}
-
 // A lab is the reference server, with an encrypted table under each of names.
 type lab struct {
 	url   *url.URL
@@ -54,9 +45,7 @@ type lab struct {
 }
 
 func TestReferenceServer(t *testing.T) {
-	port := strconv.Itoa(process.FreePorts(t))
-	process.Start(t, nil, "java", java(t, "serve", t.TempDir(), port)...).AwaitLog("the catalog is ready")
-	l := &lab{&url.URL{Scheme: "http", Host: "127.0.0.1:" + port}, tabletest.Write(t, tabletest.Options{Rows: 2})}
+	l := &lab{resttest.Start(t).URL, tabletest.Write(t, tabletest.Options{Rows: 2})}
 	for _, name := range names {
 		l.register(t, name)
 	}
@@ -198,11 +187,11 @@ func TestMetadataIsSpelledAsByJava(t *testing.T) {
 	files, _ := filepath.Glob("../../../internal/format/javajson/testdata/*.json")
 	files = append(files, tabletest.Write(t, tabletest.Options{Snapshots: 2, DeletionVector: true}).MetadataPath())
 	folder := t.TempDir()
-	args := []string{"respell"}
+	var args []string
 	for _, file := range files {
 		args = append(args, file, filepath.Join(folder, filepath.Base(file)))
 	}
-	enginetest.Output(t, exec.Command("java", java(t, args...)...))
+	resttest.Respell(t, args...)
 	for _, file := range files {
 		got := javajson.Metadata([]byte(certtest.Read(t, file)))
 		if want := certtest.Read(t, filepath.Join(folder, filepath.Base(file))); string(got) != want {

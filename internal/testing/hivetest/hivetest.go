@@ -1,0 +1,36 @@
+// Package hivetest runs a real Hive metastore on loopback for the length of a test.
+package hivetest
+
+import (
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/keyberg/keyberg/internal/testing/enginetest"
+	"github.com/keyberg/keyberg/internal/testing/process"
+	"github.com/keyberg/keyberg/internal/testing/testutil"
+)
+
+// A Server has no tables. It has no locks either, so its clients must set
+// iceberg.engine.hive.lock-enabled to false.
+type Server struct {
+	// URL begins with thrift://.
+	URL string
+	// Warehouse is the folder of its tables.
+	Warehouse string
+}
+
+// Start runs the metastore that comes with Spark.
+func Start(t *testing.T) *Server {
+	t.Helper()
+	install := testutil.Repository(t, "test/engines/spark/install")
+	spark := enginetest.Output(t, exec.Command(install, enginetest.Env(t, "TOOLS")))
+	port := strconv.Itoa(process.FreePorts(t))
+	s := &Server{URL: "thrift://127.0.0.1:" + port, Warehouse: t.TempDir()}
+	scratch := t.TempDir()
+	process.Start(t, nil, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
+		"-Djava.io.tmpdir="+scratch, "-Dderby.system.home="+scratch, "-cp", spark+"/jars/*",
+		testutil.Repository(t, "internal/testing/hivetest/Metastore.java"), s.Warehouse, port,
+	).AwaitLog("the metastore is ready")
+	return s
+}
