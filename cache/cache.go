@@ -207,6 +207,11 @@ func (c *Cache) PurgeProvider(provider string) int {
 	return c.purge(func(k masterKey) bool { return k.provider == provider })
 }
 
+// PurgeKeys is [Cache.Purge] for those of a provider's master keys that match.
+func (c *Cache) PurgeKeys(provider string, matches func(key string) bool) int {
+	return c.purge(func(k masterKey) bool { return k.provider == provider && matches(k.key) })
+}
+
 func (c *Cache) purge(matches func(masterKey) bool) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()

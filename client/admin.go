@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/keyberg/keyberg/internal/base/limits"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
@@ -31,6 +32,24 @@ func (c *Client) Status(ctx context.Context) (*pb.StatusResponse, error) {
 func (c *Client) Purge(ctx context.Context) (int, error) {
 	resp, err := call(ctx, c, pb.NewAdminServiceClient(c.link).Purge, &pb.PurgeRequest{})
 	return int(resp.GetEntries()), err
+}
+
+// Purged is what [Client.PurgeKey] has wiped.
+type Purged struct {
+	// Entries counts the cached keys.
+	Entries int
+	// WholeProviders did not tell the key's other names, so all their keys were wiped.
+	WholeProviders []string
+}
+
+// PurgeKey is [Client.Purge] for the master keys behind one key id, present and previous.
+func (c *Client) PurgeKey(ctx context.Context, keyID string) (Purged, error) {
+	// The daemon would take an empty id for all keys.
+	if err := limits.CheckKeyID(keyID); err != nil {
+		return Purged{}, invalid(err)
+	}
+	resp, err := call(ctx, c, pb.NewAdminServiceClient(c.link).Purge, &pb.PurgeRequest{KeyId: keyID})
+	return Purged{Entries: int(resp.GetEntries()), WholeProviders: resp.GetWholeProviders()}, err
 }
 
 // Admin returns the whole admin API, with this client's identity and errors. A

@@ -93,6 +93,8 @@ func (c *Client) translate(ctx context.Context, err error) error {
 	case s.Code() == codes.Unimplemented && strings.HasPrefix(s.Message(), "unknown service"):
 		return fmt.Errorf("call the daemon at %s: %w; if that is keyberg-table's address, give the daemon's",
 			c.link.address, err)
+	case s.Code() == codes.Unimplemented && strings.HasPrefix(s.Message(), "unknown method"):
+		return invalid(fmt.Errorf("%s at %s; upgrade the daemon", s.Message(), c.link.address))
 	}
 	return fmt.Errorf("call the daemon at %s: %w", c.link.address, err)
 }

@@ -209,6 +209,39 @@ func (c *Client) RewrapKey(ctx context.Context, req RewrapRequest) ([]byte, erro
 	return resp.GetWrappedKey(), err
 }
 
+// A DescribeRequest asks what a wrapped key needs or, without one, what wraps now.
+type DescribeRequest struct {
+	KeyID   string
+	Wrapped []byte
+	AAD     []byte
+}
+
+// A Description names one version of a master key.
+type Description struct {
+	// Provider is the config's name for the KMS, as in "vault", or "hub/vault" behind a hub.
+	Provider string
+	// MasterKey is the provider's own name for the key.
+	MasterKey string
+	// Previous says that the key id's route has this master key only for unwrapping.
+	Previous bool
+	// Version counts from 1, and is 0 if the KMS does not tell.
+	Version int
+}
+
+// DescribeKey has the KMS open a wrapped key, and tells what opened it. The plaintext stays
+// in the daemon, and any right to use the key id is enough.
+func (c *Client) DescribeKey(ctx context.Context, req DescribeRequest) (Description, error) {
+	if err := checkUTF8(req.KeyID); err != nil {
+		return Description{}, err
+	}
+	message := &pb.DescribeKeyRequest{KeyId: req.KeyID, WrappedKey: req.Wrapped, Aad: req.AAD}
+	resp, err := call(ctx, c, c.keys.DescribeKey, message)
+	return Description{
+		Provider: resp.GetProvider(), MasterKey: resp.GetMasterKey(),
+		Previous: resp.GetPrevious(), Version: int(resp.GetVersion()),
+	}, err
+}
+
 // KeyInfo describes a master key.
 type KeyInfo struct {
 	KeyID string

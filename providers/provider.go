@@ -53,6 +53,13 @@ type Local interface {
 	Version(ctx context.Context, key string) (string, error)
 }
 
+// A Versioned is a [Provider] that numbers the versions of its keys, from 1.
+type Versioned interface {
+	// VersionOf returns the version that opens ciphertext, or 0 if one does and the
+	// KMS does not tell which. It fails as Unwrap would.
+	VersionOf(ctx context.Context, key string, ciphertext, aad []byte) (int, error)
+}
+
 // MaxBatch is the most items that a [Batcher] is given at once.
 const MaxBatch = 100
 

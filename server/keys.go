@@ -74,6 +74,17 @@ func (h keyHandlers) RewrapKey(ctx context.Context, req *pb.RewrapKeyRequest) (*
 	return &pb.RewrapKeyResponse{WrappedKey: key.Wrapped}, nil
 }
 
+func (h keyHandlers) DescribeKey(ctx context.Context, req *pb.DescribeKeyRequest) (*pb.DescribeKeyResponse, error) {
+	r := keys.Request{KeyID: req.GetKeyId(), AAD: req.GetAad()}
+	d, err := h.service().DescribeWrapped(ctx, who(ctx), r, req.GetWrappedKey())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.DescribeKeyResponse{
+		Provider: d.Provider, MasterKey: d.MasterKey, Previous: d.Previous, Version: int64(d.Version),
+	}, nil
+}
+
 func (h keyHandlers) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.ListKeysResponse, error) {
 	page, err := h.service().List(ctx, who(ctx), int(req.GetPageSize()), req.GetPageToken())
 	if err != nil {

@@ -58,6 +58,14 @@ func (r *Request) Probe(ctx context.Context) error {
 	return err
 }
 
+// Describe tells what opens the wrapped key, or what wraps now if there is none.
+func (r *Request) Describe(ctx context.Context, aad []byte) (keys.Description, error) {
+	if err := r.require(policy.List); err != nil {
+		return keys.Description{}, err
+	}
+	return r.gate.keys.Describe(ctx, r.keyRequest(aad, ""), r.access.Wrapped)
+}
+
 // ListKeys returns the master keys whose ids sort after the given one. The caller must not
 // change them, and must show only those that the user may use.
 func (r *Request) ListKeys(ctx context.Context, after string) ([]keys.Info, error) {
@@ -75,6 +83,15 @@ func (r *Request) DropBranchKeys() error {
 	}
 	r.gate.keys.Purge()
 	return nil
+}
+
+// PurgeKey wipes all that is kept under a key id's master keys, and names it in the audit line.
+func (r *Request) PurgeKey(ctx context.Context, keyID string) (keys.Purged, error) {
+	if err := r.require(policy.Admin); err != nil {
+		return keys.Purged{}, err
+	}
+	r.notedKeyID = keyID
+	return r.gate.keys.PurgeKey(ctx, keyID)
 }
 
 // require fails, as an internal error, unless the request is under way and was authorized

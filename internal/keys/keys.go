@@ -30,12 +30,18 @@ type Backend interface {
 	// Rewrap wraps under the version of newKeyID that is the newest right now. It
 	// returns only a wrapped key that the KMS itself has just opened.
 	Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error)
+	// Describe tells what opens a wrapped key or, if that is empty, what wraps now. It
+	// asks the KMS, and neither uses nor changes a cache.
+	Describe(ctx context.Context, req Request, wrapped []byte) (Description, error)
 	List(ctx context.Context, caller identity.Caller) ([]Info, error)
 	// Aliases returns the other names that the backend has for a key. With
 	// cachedOnly it fails with [ErrNotCached] rather than wait for a KMS.
 	Aliases(ctx context.Context, keyID string, cachedOnly bool) ([]string, error)
 	// Purge forgets whatever the backend keeps outside the cache.
 	Purge()
+	// PurgeKeys forgets all that the backend has under the master keys that match, in the
+	// cache too, and returns how many keys were cached.
+	PurgeKeys(matches func(name string) bool) int
 }
 
 // A Mode is a way to wrap. The zero value leaves the choice to the route, or

@@ -98,6 +98,18 @@ func (k *KMS) Purge() {
 	k.AliasCache.PurgeProvider(k.Name)
 }
 
+// PurgeKeys implements [Backend].
+func (k *KMS) PurgeKeys(matches func(name string) bool) int {
+	// In this order, no request in between can bring an old branch key back.
+	for key := range k.branches.Range {
+		if name, _ := key.(string); matches(name) {
+			k.branches.Delete(key)
+		}
+	}
+	k.AliasCache.PurgeKeys(k.Name, matches)
+	return k.Cache.PurgeKeys(k.Name, matches)
+}
+
 func (k *KMS) wrapDirect(
 	ctx context.Context, req Request, plaintext secret.Bytes,
 ) (wrapped providers.Wrapped, ttl time.Duration, err error) {

@@ -190,11 +190,3 @@ func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKey
 	// Only a rewrap makes a hub look for a rotation, and prove its result with the KMS.
 	return to.Backend.Rewrap(ctx, next, key.Wrapped, next.KeyID)
 }
-
-// Purge makes every backend start new branch keys. Purge the cache after it.
-func (r *Router) Purge() {
-	r.listings.Purge()
-	for backend := range r.tablesAt {
-		backend.Purge()
-	}
-}

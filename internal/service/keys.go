@@ -105,3 +105,16 @@ func (s *Service) Describe(ctx context.Context, caller identity.Caller, keyID st
 		return describe(policy.List, keyID, gate.WithCause(ctx, r.Probe(ctx)))
 	})
 }
+
+// DescribeWrapped tells what opens a wrapped key or, if that is empty, what wraps now, to a
+// caller who may use the key id in some way.
+func (s *Service) DescribeWrapped(
+	ctx context.Context, caller identity.Caller, req keys.Request, wrapped []byte,
+) (d keys.Description, err error) {
+	access := gate.Access{Action: policy.List, KeyID: req.KeyID, Wrapped: wrapped, AnyUse: true, Operation: "describe"}
+	err = s.Gate.Do(ctx, caller, access, func(ctx context.Context, r *gate.Request) (err error) {
+		d, err = r.Describe(ctx, req.AAD)
+		return describe("describe", req.KeyID, gate.WithCause(ctx, err))
+	})
+	return d, err
+}

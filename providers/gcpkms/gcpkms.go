@@ -173,6 +173,29 @@ func (p *provider) Wrap(ctx context.Context, key string, plaintext, aad []byte) 
 const maxCiphertext = 128 << 10
 
 func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byte) ([]byte, error) {
+	reply, err := p.decrypt(ctx, key, ciphertext, aad)
+	return reply.GetPlaintext(), err
+}
+
+// VersionOf can name the primary version alone, since Cloud KMS says only whether it used
+// that one. The number comes from a wrap, which goes first so that a rotation in between
+// cannot make an old ciphertext look new.
+func (p *provider) VersionOf(ctx context.Context, key string, ciphertext, aad []byte) (int, error) {
+	// A key that may only decrypt gives no number, and that is no failure.
+	probe, _ := p.Wrap(ctx, key, []byte("keyberg"), nil)
+	reply, err := p.decrypt(ctx, key, ciphertext, aad)
+	clear(reply.GetPlaintext())
+	if err != nil || !reply.GetUsedPrimary() || probe.Version == "" {
+		return 0, err
+	}
+	version, err := strconv.Atoi(probe.Version)
+	if err != nil {
+		return 0, p.unusableReply()
+	}
+	return version, nil
+}
+
+func (p *provider) decrypt(ctx context.Context, key string, ciphertext, aad []byte) (*kmspb.DecryptResponse, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
 	}
@@ -198,7 +221,7 @@ func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byt
 		clear(reply.GetPlaintext())
 		return nil, damagedInTransit()
 	}
-	return reply.GetPlaintext(), nil
+	return reply, nil
 }
 
 // List names the symmetric encryption keys of the configured key rings.

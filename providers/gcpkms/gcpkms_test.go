@@ -86,12 +86,13 @@ func answer(reply any, err error) grpc.UnaryServerInterceptor {
 func TestConformance(t *testing.T) {
 	s := gcptest.Start(t)
 	providertest.Run(t, providertest.Harness{
-		New:        func(t *testing.T) providers.Provider { return at(t, s.Endpoint) },
-		Create:     func(t *testing.T, _ string) string { return s.CreateKey(t) },
-		Rotate:     func(t *testing.T, key string) { s.Rotate(t, key) },
-		Retire:     func(t *testing.T, key string) { s.DisableVersion(t, key, 1) },
-		Disable:    func(t *testing.T, key string) { s.Disable(t, key) },
-		MissingKey: someKey,
+		HidesOldVersions: true,
+		New:              func(t *testing.T) providers.Provider { return at(t, s.Endpoint) },
+		Create:           func(t *testing.T, _ string) string { return s.CreateKey(t) },
+		Rotate:           func(t *testing.T, key string) { s.Rotate(t, key) },
+		Retire:           func(t *testing.T, key string) { s.DisableVersion(t, key, 1) },
+		Disable:          func(t *testing.T, key string) { s.Disable(t, key) },
+		MissingKey:       someKey,
 		InvalidKeys: []string{
 			"sales", gcptest.KeyRing, someKey + "/", someKey + "\n", "/" + someKey, "gcp-kms://" + someKey,
 			strings.Replace(someKey, "europe", "Europe", 1), strings.Replace(someKey, "keyberg-test", "-", 1),

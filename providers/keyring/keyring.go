@@ -68,20 +68,32 @@ func identify(version keyfile.Version) string {
 }
 
 func (p *provider) Unwrap(ctx context.Context, name string, ciphertext, aad []byte) ([]byte, error) {
+	plaintext, _, err := p.open(ctx, name, ciphertext, aad)
+	return plaintext, err
+}
+
+func (p *provider) VersionOf(ctx context.Context, name string, ciphertext, aad []byte) (int, error) {
+	plaintext, version, err := p.open(ctx, name, ciphertext, aad)
+	clear(plaintext)
+	return version, err
+}
+
+// open returns the plaintext, and the number of the version that opened it.
+func (p *provider) open(ctx context.Context, name string, ciphertext, aad []byte) ([]byte, int, error) {
 	key, err := p.key(ctx, name)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	for _, version := range slices.Backward(key.Versions) {
 		aead, err := secret.GCM(version.Key.Reveal())
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		if plaintext, err := aead.Open(nil, nil, ciphertext, aad); err == nil {
-			return plaintext, nil
+			return plaintext, version.Number, nil
 		}
 	}
-	return nil, fault.BadCiphertext.Errorf("no version of the key opens the wrapped key; " +
+	return nil, 0, fault.BadCiphertext.Errorf("no version of the key opens the wrapped key; " +
 		"check the key id, the aad, and that this is the keyring that wrapped it")
 }
 

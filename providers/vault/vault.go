@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -162,6 +163,24 @@ func (p *provider) Unwrap(ctx context.Context, key string, ciphertext, aad []byt
 		return nil, p.client.unusableReply()
 	}
 	return r.Data.Plaintext, nil
+}
+
+// VersionOf believes the number in a ciphertext once Vault has opened it.
+func (p *provider) VersionOf(ctx context.Context, key string, ciphertext, aad []byte) (int, error) {
+	plaintext, err := p.Unwrap(ctx, key, ciphertext, aad)
+	if err != nil {
+		return 0, err
+	}
+	clear(plaintext)
+	match := ciphertextForm.FindSubmatch(ciphertext)
+	if match == nil {
+		return 0, nil
+	}
+	version, err := strconv.Atoi(string(match[1]))
+	if err != nil {
+		return 0, p.client.unusableReply()
+	}
+	return version, nil
 }
 
 func (p *provider) List(ctx context.Context) ([]string, error) {

@@ -89,6 +89,14 @@ func (h *Hub) Unwrap(ctx context.Context, req keys.Request, wrapped []byte) (key
 	})
 }
 
+// Describe implements [keys.Backend].
+func (h *Hub) Describe(ctx context.Context, req keys.Request, wrapped []byte) (keys.Description, error) {
+	return call(ctx, h, req.Caller, func(ctx context.Context, c *client.Client) (keys.Description, error) {
+		described, err := c.DescribeKey(ctx, client.DescribeRequest{KeyID: req.KeyID, Wrapped: wrapped, AAD: req.AAD})
+		return keys.Description(described), err
+	})
+}
+
 // List implements [keys.Backend].
 func (h *Hub) List(ctx context.Context, caller identity.Caller) ([]keys.Info, error) {
 	listed, err := call(ctx, h, caller, func(ctx context.Context, c *client.Client) ([]client.KeyInfo, error) {
@@ -106,6 +114,11 @@ func (h *Hub) Aliases(context.Context, string, bool) ([]string, error) { return 
 
 // Purge implements [keys.Backend]. The branch keys are the hub's.
 func (h *Hub) Purge() {}
+
+// PurgeKeys implements [keys.Backend]. The hub's own cache stays as it is.
+func (h *Hub) PurgeKeys(matches func(name string) bool) int {
+	return h.Cache.PurgeKeys(h.Name, matches)
+}
 
 // id includes the hops, or a request in a loop would wait for its own load.
 func (h *Hub) id(req keys.Request, wrapped []byte) cache.ID {
@@ -145,7 +158,7 @@ func translate(err error) error {
 	case errors.Is(err, client.ErrUnauthenticated):
 		// It is not the caller whom the hub does not know.
 		return fault.ProviderDenied.Errorf("the hub does not accept this daemon: %s", reported.Message)
-	case errors.Is(err, client.ErrInvalidRequest) && strings.HasSuffix(reported.Message, "or upgrade the daemon"):
+	case errors.Is(err, client.ErrInvalidRequest) && strings.HasSuffix(reported.Message, "upgrade the daemon"):
 		// These words of a released daemon are all that sets its refusal of a new field apart.
 		return breaker.Relayed(keys.ErrOldHub)
 	}

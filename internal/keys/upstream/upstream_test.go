@@ -156,6 +156,25 @@ func run(t *testing.T, cases map[string]func(*rig)) {
 	}
 }
 
+func TestAnOldHubIsNamed(t *testing.T) {
+	run(t, map[string]func(*rig){"for a new field": func(r *rig) {
+		r.used.on(func(context.Context) error {
+			info := &errdetails.ErrorInfo{Domain: fault.Domain, Reason: string(fault.InvalidRequest)}
+			const released = "UnwrapKeyRequest has a field that this daemon does not know; " +
+				"leave it out, or upgrade the daemon"
+			return testutil.Value(status.New(codes.InvalidArgument, released).WithDetails(info)).Err()
+		})
+		_, err := r.Unwrap(r.Context(), keys.Request{KeyID: "k", Fresh: true}, []byte("blob"))
+		want(r, "too old", errors.Is(err, keys.ErrOldHub), true)
+	}, "for a new call": func(r *rig) {
+		r.used.on(func(context.Context) error {
+			return status.Error(codes.Unimplemented, "unknown method DescribeKey for service keyberg.v1.KeyService")
+		})
+		_, err := r.Describe(r.Context(), keys.Request{KeyID: "k"}, []byte("blob"))
+		want(r, "too old", errors.Is(err, keys.ErrOldHub), true)
+	}})
+}
+
 func named(s *server) wire.Address {
 	return wire.Address{Network: "tcp", Name: strings.Replace(s.address, "127.0.0.1", "localhost", 1)}
 }

@@ -97,8 +97,16 @@ func providerStatus(p service.Provider) *pb.ProviderStatus {
 
 // Purge wipes the cache, starts new branch keys, and counts the wiped entries. It does so
 // before its audit line, so that a failing log cannot keep a revoked key in use.
-func (h handlers) Purge(ctx context.Context, _ *pb.PurgeRequest) (*pb.PurgeResponse, error) {
+func (h handlers) Purge(ctx context.Context, req *pb.PurgeRequest) (*pb.PurgeResponse, error) {
 	s, resp := h.service(), &pb.PurgeResponse{}
+	if req.GetKeyId() != "" {
+		return resp, do(ctx, s, "purge", req, func(ctx context.Context, r *gate.Request) error {
+			purged, err := r.PurgeKey(ctx, req.GetKeyId())
+			resp.Entries = int64(purged.Entries)
+			resp.WholeProviders = purged.WholeProviders
+			return err
+		})
+	}
 	return resp, do(ctx, s, "purge", nil, func(_ context.Context, r *gate.Request) error {
 		// In this order, no request in between can bring an old branch key back.
 		if err := r.DropBranchKeys(); err != nil {

@@ -105,7 +105,9 @@ func (s *service) Decrypt(_ context.Context, r *kmspb.DecryptRequest) (*kmspb.De
 		if v.disabled {
 			return nil, notEnabled(r.GetName(), i)
 		}
-		return &kmspb.DecryptResponse{Plaintext: plaintext, PlaintextCrc32C: Checksum(plaintext)}, nil
+		return &kmspb.DecryptResponse{
+			Plaintext: plaintext, PlaintextCrc32C: Checksum(plaintext), UsedPrimary: i == len(key.versions)-1,
+		}, nil
 	}
 	return nil, status.Error(codes.InvalidArgument, "Decryption failed: the ciphertext is invalid.")
 }

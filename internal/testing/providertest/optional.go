@@ -113,3 +113,26 @@ func (s *suite) noNames() {
 		s.t.Errorf("Names of a missing key = %q, %v; want nothing", names, err)
 	}
 }
+
+func (s *suite) versions() {
+	versioned := s.provider.(providers.Versioned)
+	wantVersion := func(wrapped providers.Wrapped, want int) {
+		s.t.Helper()
+		got, err := versioned.VersionOf(s.t.Context(), s.key, wrapped.Ciphertext, s.aad)
+		if err != nil || got != want {
+			s.t.Errorf("VersionOf = %d, %v; want %d", got, err, want)
+		}
+	}
+	first := s.wrap()
+	wantVersion(first, 1)
+	_, err := versioned.VersionOf(s.t.Context(), s.newKey(), first.Ciphertext, s.aad)
+	s.failed("VersionOf", s.key, nil, err, providers.ErrBadCiphertext)
+
+	s.Rotate(s.t, s.key)
+	wantVersion(s.wrap(), 2)
+	if s.HidesOldVersions {
+		wantVersion(first, 0)
+	} else {
+		wantVersion(first, 1)
+	}
+}

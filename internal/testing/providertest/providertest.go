@@ -39,15 +39,18 @@ type Harness struct {
 	MissingKey string
 	// InvalidKeys are names that no key could have.
 	InvalidKeys []string
+	// HidesOldVersions means that the KMS tells the number of the newest version alone.
+	HidesOldVersions bool
 }
 
 // Run runs the suite as subtests of t, one after another. A provider that is a
-// [providers.Batcher] or a [providers.Namer] is tested as one.
+// [providers.Batcher], a [providers.Namer] or a [providers.Versioned] is tested as one.
 func Run(t *testing.T, h Harness) {
 	h.Create(t, "key-"+rand.Text()) // A keyring does not open until it has a key.
 	sample := h.New(t)
 	_, batcher := sample.(providers.Batcher)
 	_, namer := sample.(providers.Namer)
+	_, versioned := sample.(providers.Versioned)
 	for _, test := range []struct {
 		name     string
 		run      func(*suite)
@@ -73,6 +76,7 @@ func Run(t *testing.T, h Harness) {
 		{"batch_refuses_a_retired_version_alone", (*suite).retiredBatch, batcher && h.Rotate != nil && h.Retire != nil},
 		{"names_reach_the_same_key", (*suite).otherNames, namer},
 		{"missing_key_has_no_names", (*suite).noNames, namer},
+		{"version_is_never_told_wrongly", (*suite).versions, versioned && h.Rotate != nil},
 	} {
 		if !test.possible {
 			continue

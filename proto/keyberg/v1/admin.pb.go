@@ -450,7 +450,10 @@ func (x *StreamStatus) GetMemoryBudget() int64 {
 }
 
 type PurgeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, only the master keys behind this key id are purged, present and
+	// previous, under all the names that this daemon can find for them.
+	KeyId         string `protobuf:"bytes,1,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,12 +488,22 @@ func (*PurgeRequest) Descriptor() ([]byte, []int) {
 	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
+func (x *PurgeRequest) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
 type PurgeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many cached keys were wiped.
-	Entries       int64 `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Entries int64 `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
+	// The providers that did not tell the other names of key_id, and whose keys
+	// were therefore all wiped.
+	WholeProviders []string `protobuf:"bytes,2,rep,name=whole_providers,json=wholeProviders,proto3" json:"whole_providers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PurgeResponse) Reset() {
@@ -528,6 +541,13 @@ func (x *PurgeResponse) GetEntries() int64 {
 		return x.Entries
 	}
 	return 0
+}
+
+func (x *PurgeResponse) GetWholeProviders() []string {
+	if x != nil {
+		return x.WholeProviders
+	}
+	return nil
 }
 
 var File_keyberg_v1_admin_proto protoreflect.FileDescriptor
@@ -569,10 +589,12 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\arunning\x18\x01 \x01(\x03R\arunning\x12\x1f\n" +
 	"\vmemory_used\x18\x02 \x01(\x03R\n" +
 	"memoryUsed\x12#\n" +
-	"\rmemory_budget\x18\x03 \x01(\x03R\fmemoryBudget\"\x0e\n" +
-	"\fPurgeRequest\")\n" +
+	"\rmemory_budget\x18\x03 \x01(\x03R\fmemoryBudget\"%\n" +
+	"\fPurgeRequest\x12\x15\n" +
+	"\x06key_id\x18\x01 \x01(\tR\x05keyId\"R\n" +
 	"\rPurgeResponse\x12\x18\n" +
-	"\aentries\x18\x01 \x01(\x03R\aentries2\xce\t\n" +
+	"\aentries\x18\x01 \x01(\x03R\aentries\x12'\n" +
+	"\x0fwhole_providers\x18\x02 \x03(\tR\x0ewholeProviders2\xce\t\n" +
 	"\fAdminService\x12?\n" +
 	"\x06Status\x12\x19.keyberg.v1.StatusRequest\x1a\x1a.keyberg.v1.StatusResponse\x12<\n" +
 	"\x05Purge\x12\x18.keyberg.v1.PurgeRequest\x1a\x19.keyberg.v1.PurgeResponse\x12c\n" +

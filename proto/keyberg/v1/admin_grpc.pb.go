@@ -42,7 +42,8 @@ const (
 // AdminService looks into and steers the daemon. Every call needs "admin".
 type AdminServiceClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
-	// Purge wipes the cache, and starts a new branch key for every master key.
+	// Purge wipes the cache, and starts a new branch key for every master key,
+	// or does both for one key id.
 	Purge(ctx context.Context, in *PurgeRequest, opts ...grpc.CallOption) (*PurgeResponse, error)
 	// A change of resource groups or selectors is checked as a whole, and is either
 	// stored and in force here when the call ends, or not made at all.
@@ -216,7 +217,8 @@ func (c *adminServiceClient) CancelWork(ctx context.Context, in *CancelWorkReque
 // AdminService looks into and steers the daemon. Every call needs "admin".
 type AdminServiceServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
-	// Purge wipes the cache, and starts a new branch key for every master key.
+	// Purge wipes the cache, and starts a new branch key for every master key,
+	// or does both for one key id.
 	Purge(context.Context, *PurgeRequest) (*PurgeResponse, error)
 	// A change of resource groups or selectors is checked as a whole, and is either
 	// stored and in force here when the call ends, or not made at all.

@@ -825,6 +825,142 @@ func (x *RewrapKeyResponse) GetWrappedKey() []byte {
 	return nil
 }
 
+type DescribeKeyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required; at most 2 KiB.
+	KeyId string `protobuf:"bytes,1,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	// At most 16 KiB. Empty asks about a key that is wrapped now.
+	WrappedKey []byte `protobuf:"bytes,2,opt,name=wrapped_key,json=wrappedKey,proto3" json:"wrapped_key,omitempty"`
+	// As given when the key was wrapped.
+	Aad           []byte `protobuf:"bytes,3,opt,name=aad,proto3" json:"aad,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeKeyRequest) Reset() {
+	*x = DescribeKeyRequest{}
+	mi := &file_keyberg_v1_keys_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeKeyRequest) ProtoMessage() {}
+
+func (x *DescribeKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_keys_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeKeyRequest.ProtoReflect.Descriptor instead.
+func (*DescribeKeyRequest) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *DescribeKeyRequest) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+func (x *DescribeKeyRequest) GetWrappedKey() []byte {
+	if x != nil {
+		return x.WrappedKey
+	}
+	return nil
+}
+
+func (x *DescribeKeyRequest) GetAad() []byte {
+	if x != nil {
+		return x.Aad
+	}
+	return nil
+}
+
+type DescribeKeyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name that the config gives the provider. Behind a hub, the hub's name
+	// for it follows, as in "hub/vault".
+	Provider string `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	// The provider's own name for the master key.
+	MasterKey string `protobuf:"bytes,2,opt,name=master_key,json=masterKey,proto3" json:"master_key,omitempty"`
+	// Whether the route has that master key only under "previous".
+	Previous bool `protobuf:"varint,3,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The master key's version, from 1. Zero means that the KMS does not tell.
+	Version       int64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeKeyResponse) Reset() {
+	*x = DescribeKeyResponse{}
+	mi := &file_keyberg_v1_keys_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeKeyResponse) ProtoMessage() {}
+
+func (x *DescribeKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_keys_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeKeyResponse.ProtoReflect.Descriptor instead.
+func (*DescribeKeyResponse) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DescribeKeyResponse) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *DescribeKeyResponse) GetMasterKey() string {
+	if x != nil {
+		return x.MasterKey
+	}
+	return ""
+}
+
+func (x *DescribeKeyResponse) GetPrevious() bool {
+	if x != nil {
+		return x.Previous
+	}
+	return false
+}
+
+func (x *DescribeKeyResponse) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 type ListKeysRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Zero means 100. More than 1,000 counts as 1,000.
@@ -837,7 +973,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_keyberg_v1_keys_proto_msgTypes[12]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +985,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_keys_proto_msgTypes[12]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +998,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{12}
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListKeysRequest) GetPageSize() int32 {
@@ -891,7 +1027,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_keyberg_v1_keys_proto_msgTypes[13]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -903,7 +1039,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_keys_proto_msgTypes[13]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -916,7 +1052,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{13}
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListKeysResponse) GetKeys() []*KeyInfo {
@@ -946,7 +1082,7 @@ type KeyInfo struct {
 
 func (x *KeyInfo) Reset() {
 	*x = KeyInfo{}
-	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1094,7 @@ func (x *KeyInfo) String() string {
 func (*KeyInfo) ProtoMessage() {}
 
 func (x *KeyInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1107,7 @@ func (x *KeyInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyInfo.ProtoReflect.Descriptor instead.
 func (*KeyInfo) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{14}
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *KeyInfo) GetKeyId() string {
@@ -1055,7 +1191,18 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\x04mode\x18\x05 \x01(\x0e2\x14.keyberg.v1.WrapModeR\x04mode\"4\n" +
 	"\x11RewrapKeyResponse\x12\x1f\n" +
 	"\vwrapped_key\x18\x01 \x01(\fR\n" +
-	"wrappedKey\"M\n" +
+	"wrappedKey\"^\n" +
+	"\x12DescribeKeyRequest\x12\x15\n" +
+	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x1f\n" +
+	"\vwrapped_key\x18\x02 \x01(\fR\n" +
+	"wrappedKey\x12\x10\n" +
+	"\x03aad\x18\x03 \x01(\fR\x03aad\"\x86\x01\n" +
+	"\x13DescribeKeyResponse\x12\x1a\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x1d\n" +
+	"\n" +
+	"master_key\x18\x02 \x01(\tR\tmasterKey\x12\x1a\n" +
+	"\bprevious\x18\x03 \x01(\bR\bprevious\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\x03R\aversion\"M\n" +
 	"\x0fListKeysRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1070,7 +1217,7 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\bWrapMode\x12\x19\n" +
 	"\x15WRAP_MODE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10WRAP_MODE_DIRECT\x10\x01\x12\x16\n" +
-	"\x12WRAP_MODE_ENVELOPE\x10\x022\xd7\x03\n" +
+	"\x12WRAP_MODE_ENVELOPE\x10\x022\xa7\x04\n" +
 	"\n" +
 	"KeyService\x12B\n" +
 	"\aWrapKey\x12\x1a.keyberg.v1.WrapKeyRequest\x1a\x1b.keyberg.v1.WrapKeyResponse\x12H\n" +
@@ -1078,7 +1225,8 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\vGenerateKey\x12\x1e.keyberg.v1.GenerateKeyRequest\x1a\x1f.keyberg.v1.GenerateKeyResponse\x12Z\n" +
 	"\x0fBatchUnwrapKeys\x12\".keyberg.v1.BatchUnwrapKeysRequest\x1a#.keyberg.v1.BatchUnwrapKeysResponse\x12H\n" +
 	"\tRewrapKey\x12\x1c.keyberg.v1.RewrapKeyRequest\x1a\x1d.keyberg.v1.RewrapKeyResponse\x12E\n" +
-	"\bListKeys\x12\x1b.keyberg.v1.ListKeysRequest\x1a\x1c.keyberg.v1.ListKeysResponseBH\n" +
+	"\bListKeys\x12\x1b.keyberg.v1.ListKeysRequest\x1a\x1c.keyberg.v1.ListKeysResponse\x12N\n" +
+	"\vDescribeKey\x12\x1e.keyberg.v1.DescribeKeyRequest\x1a\x1f.keyberg.v1.DescribeKeyResponseBH\n" +
 	"\rio.keyberg.v1P\x01Z5github.com/keyberg/keyberg/proto/keyberg/v1;keybergv1b\x06proto3"
 
 var (
@@ -1094,7 +1242,7 @@ func file_keyberg_v1_keys_proto_rawDescGZIP() []byte {
 }
 
 var file_keyberg_v1_keys_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keyberg_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_keyberg_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_keyberg_v1_keys_proto_goTypes = []any{
 	(WrapMode)(0),                   // 0: keyberg.v1.WrapMode
 	(*WrapKeyRequest)(nil),          // 1: keyberg.v1.WrapKeyRequest
@@ -1109,40 +1257,44 @@ var file_keyberg_v1_keys_proto_goTypes = []any{
 	(*Error)(nil),                   // 10: keyberg.v1.Error
 	(*RewrapKeyRequest)(nil),        // 11: keyberg.v1.RewrapKeyRequest
 	(*RewrapKeyResponse)(nil),       // 12: keyberg.v1.RewrapKeyResponse
-	(*ListKeysRequest)(nil),         // 13: keyberg.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),        // 14: keyberg.v1.ListKeysResponse
-	(*KeyInfo)(nil),                 // 15: keyberg.v1.KeyInfo
-	nil,                             // 16: keyberg.v1.Error.MetadataEntry
-	(*durationpb.Duration)(nil),     // 17: google.protobuf.Duration
+	(*DescribeKeyRequest)(nil),      // 13: keyberg.v1.DescribeKeyRequest
+	(*DescribeKeyResponse)(nil),     // 14: keyberg.v1.DescribeKeyResponse
+	(*ListKeysRequest)(nil),         // 15: keyberg.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),        // 16: keyberg.v1.ListKeysResponse
+	(*KeyInfo)(nil),                 // 17: keyberg.v1.KeyInfo
+	nil,                             // 18: keyberg.v1.Error.MetadataEntry
+	(*durationpb.Duration)(nil),     // 19: google.protobuf.Duration
 }
 var file_keyberg_v1_keys_proto_depIdxs = []int32{
 	0,  // 0: keyberg.v1.WrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	17, // 1: keyberg.v1.WrapKeyResponse.ttl:type_name -> google.protobuf.Duration
-	17, // 2: keyberg.v1.UnwrapKeyResponse.ttl:type_name -> google.protobuf.Duration
+	19, // 1: keyberg.v1.WrapKeyResponse.ttl:type_name -> google.protobuf.Duration
+	19, // 2: keyberg.v1.UnwrapKeyResponse.ttl:type_name -> google.protobuf.Duration
 	0,  // 3: keyberg.v1.GenerateKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	17, // 4: keyberg.v1.GenerateKeyResponse.ttl:type_name -> google.protobuf.Duration
+	19, // 4: keyberg.v1.GenerateKeyResponse.ttl:type_name -> google.protobuf.Duration
 	3,  // 5: keyberg.v1.BatchUnwrapKeysRequest.requests:type_name -> keyberg.v1.UnwrapKeyRequest
 	9,  // 6: keyberg.v1.BatchUnwrapKeysResponse.results:type_name -> keyberg.v1.UnwrapResult
 	4,  // 7: keyberg.v1.UnwrapResult.key:type_name -> keyberg.v1.UnwrapKeyResponse
 	10, // 8: keyberg.v1.UnwrapResult.error:type_name -> keyberg.v1.Error
-	16, // 9: keyberg.v1.Error.metadata:type_name -> keyberg.v1.Error.MetadataEntry
+	18, // 9: keyberg.v1.Error.metadata:type_name -> keyberg.v1.Error.MetadataEntry
 	0,  // 10: keyberg.v1.RewrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	15, // 11: keyberg.v1.ListKeysResponse.keys:type_name -> keyberg.v1.KeyInfo
+	17, // 11: keyberg.v1.ListKeysResponse.keys:type_name -> keyberg.v1.KeyInfo
 	0,  // 12: keyberg.v1.KeyInfo.mode:type_name -> keyberg.v1.WrapMode
 	1,  // 13: keyberg.v1.KeyService.WrapKey:input_type -> keyberg.v1.WrapKeyRequest
 	3,  // 14: keyberg.v1.KeyService.UnwrapKey:input_type -> keyberg.v1.UnwrapKeyRequest
 	5,  // 15: keyberg.v1.KeyService.GenerateKey:input_type -> keyberg.v1.GenerateKeyRequest
 	7,  // 16: keyberg.v1.KeyService.BatchUnwrapKeys:input_type -> keyberg.v1.BatchUnwrapKeysRequest
 	11, // 17: keyberg.v1.KeyService.RewrapKey:input_type -> keyberg.v1.RewrapKeyRequest
-	13, // 18: keyberg.v1.KeyService.ListKeys:input_type -> keyberg.v1.ListKeysRequest
-	2,  // 19: keyberg.v1.KeyService.WrapKey:output_type -> keyberg.v1.WrapKeyResponse
-	4,  // 20: keyberg.v1.KeyService.UnwrapKey:output_type -> keyberg.v1.UnwrapKeyResponse
-	6,  // 21: keyberg.v1.KeyService.GenerateKey:output_type -> keyberg.v1.GenerateKeyResponse
-	8,  // 22: keyberg.v1.KeyService.BatchUnwrapKeys:output_type -> keyberg.v1.BatchUnwrapKeysResponse
-	12, // 23: keyberg.v1.KeyService.RewrapKey:output_type -> keyberg.v1.RewrapKeyResponse
-	14, // 24: keyberg.v1.KeyService.ListKeys:output_type -> keyberg.v1.ListKeysResponse
-	19, // [19:25] is the sub-list for method output_type
-	13, // [13:19] is the sub-list for method input_type
+	15, // 18: keyberg.v1.KeyService.ListKeys:input_type -> keyberg.v1.ListKeysRequest
+	13, // 19: keyberg.v1.KeyService.DescribeKey:input_type -> keyberg.v1.DescribeKeyRequest
+	2,  // 20: keyberg.v1.KeyService.WrapKey:output_type -> keyberg.v1.WrapKeyResponse
+	4,  // 21: keyberg.v1.KeyService.UnwrapKey:output_type -> keyberg.v1.UnwrapKeyResponse
+	6,  // 22: keyberg.v1.KeyService.GenerateKey:output_type -> keyberg.v1.GenerateKeyResponse
+	8,  // 23: keyberg.v1.KeyService.BatchUnwrapKeys:output_type -> keyberg.v1.BatchUnwrapKeysResponse
+	12, // 24: keyberg.v1.KeyService.RewrapKey:output_type -> keyberg.v1.RewrapKeyResponse
+	16, // 25: keyberg.v1.KeyService.ListKeys:output_type -> keyberg.v1.ListKeysResponse
+	14, // 26: keyberg.v1.KeyService.DescribeKey:output_type -> keyberg.v1.DescribeKeyResponse
+	20, // [20:27] is the sub-list for method output_type
+	13, // [13:20] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -1163,7 +1315,7 @@ func file_keyberg_v1_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keyberg_v1_keys_proto_rawDesc), len(file_keyberg_v1_keys_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	KeyService_BatchUnwrapKeys_FullMethodName = "/keyberg.v1.KeyService/BatchUnwrapKeys"
 	KeyService_RewrapKey_FullMethodName       = "/keyberg.v1.KeyService/RewrapKey"
 	KeyService_ListKeys_FullMethodName        = "/keyberg.v1.KeyService/ListKeys"
+	KeyService_DescribeKey_FullMethodName     = "/keyberg.v1.KeyService/DescribeKey"
 )
 
 // KeyServiceClient is the client API for KeyService service.
@@ -50,6 +51,10 @@ type KeyServiceClient interface {
 	RewrapKey(ctx context.Context, in *RewrapKeyRequest, opts ...grpc.CallOption) (*RewrapKeyResponse, error)
 	// ListKeys names the master keys that this caller may use.
 	ListKeys(ctx context.Context, in *ListKeysRequest, opts ...grpc.CallOption) (*ListKeysResponse, error)
+	// DescribeKey tells which master key and version a wrapped key needs. The KMS
+	// opens it for that, but it is neither shown nor cached. Any right to use the
+	// key id is enough.
+	DescribeKey(ctx context.Context, in *DescribeKeyRequest, opts ...grpc.CallOption) (*DescribeKeyResponse, error)
 }
 
 type keyServiceClient struct {
@@ -120,6 +125,16 @@ func (c *keyServiceClient) ListKeys(ctx context.Context, in *ListKeysRequest, op
 	return out, nil
 }
 
+func (c *keyServiceClient) DescribeKey(ctx context.Context, in *DescribeKeyRequest, opts ...grpc.CallOption) (*DescribeKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DescribeKeyResponse)
+	err := c.cc.Invoke(ctx, KeyService_DescribeKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // KeyServiceServer is the server API for KeyService service.
 // All implementations must embed UnimplementedKeyServiceServer
 // for forward compatibility.
@@ -143,6 +158,10 @@ type KeyServiceServer interface {
 	RewrapKey(context.Context, *RewrapKeyRequest) (*RewrapKeyResponse, error)
 	// ListKeys names the master keys that this caller may use.
 	ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error)
+	// DescribeKey tells which master key and version a wrapped key needs. The KMS
+	// opens it for that, but it is neither shown nor cached. Any right to use the
+	// key id is enough.
+	DescribeKey(context.Context, *DescribeKeyRequest) (*DescribeKeyResponse, error)
 	mustEmbedUnimplementedKeyServiceServer()
 }
 
@@ -170,6 +189,9 @@ func (UnimplementedKeyServiceServer) RewrapKey(context.Context, *RewrapKeyReques
 }
 func (UnimplementedKeyServiceServer) ListKeys(context.Context, *ListKeysRequest) (*ListKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListKeys not implemented")
+}
+func (UnimplementedKeyServiceServer) DescribeKey(context.Context, *DescribeKeyRequest) (*DescribeKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeKey not implemented")
 }
 func (UnimplementedKeyServiceServer) mustEmbedUnimplementedKeyServiceServer() {}
 func (UnimplementedKeyServiceServer) testEmbeddedByValue()                    {}
@@ -300,6 +322,24 @@ func _KeyService_ListKeys_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KeyService_DescribeKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DescribeKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KeyServiceServer).DescribeKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KeyService_DescribeKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KeyServiceServer).DescribeKey(ctx, req.(*DescribeKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // KeyService_ServiceDesc is the grpc.ServiceDesc for KeyService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -330,6 +370,10 @@ var KeyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListKeys",
 			Handler:    _KeyService_ListKeys_Handler,
+		},
+		{
+			MethodName: "DescribeKey",
+			Handler:    _KeyService_DescribeKey_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

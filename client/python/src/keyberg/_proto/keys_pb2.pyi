@@ -137,6 +137,28 @@ class RewrapKeyResponse(_message.Message):
     wrapped_key: bytes
     def __init__(self, wrapped_key: _Optional[bytes] = ...) -> None: ...
 
+class DescribeKeyRequest(_message.Message):
+    __slots__ = ("key_id", "wrapped_key", "aad")
+    KEY_ID_FIELD_NUMBER: _ClassVar[int]
+    WRAPPED_KEY_FIELD_NUMBER: _ClassVar[int]
+    AAD_FIELD_NUMBER: _ClassVar[int]
+    key_id: str
+    wrapped_key: bytes
+    aad: bytes
+    def __init__(self, key_id: _Optional[str] = ..., wrapped_key: _Optional[bytes] = ..., aad: _Optional[bytes] = ...) -> None: ...
+
+class DescribeKeyResponse(_message.Message):
+    __slots__ = ("provider", "master_key", "previous", "version")
+    PROVIDER_FIELD_NUMBER: _ClassVar[int]
+    MASTER_KEY_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    provider: str
+    master_key: str
+    previous: bool
+    version: int
+    def __init__(self, provider: _Optional[str] = ..., master_key: _Optional[str] = ..., previous: bool = ..., version: _Optional[int] = ...) -> None: ...
+
 class ListKeysRequest(_message.Message):
     __slots__ = ("page_size", "page_token")
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
