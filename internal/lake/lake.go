@@ -30,6 +30,8 @@ type Storage interface {
 	Walk(ctx context.Context, folder string) iter.Seq2[Entry, error]
 	// List is like Walk, but yields the files and folders that are directly in a folder.
 	List(ctx context.Context, folder string) iter.Seq2[Entry, error]
+	// Locate returns where a path leads, after any relocation. The spellings of one place give the same text.
+	Locate(path string) string
 }
 
 // An Entry is a file or a folder in a listing.

@@ -17,7 +17,7 @@ import (
 var uniqueSuffix = regexp.MustCompile(`[-_][0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$`)
 
 // checkFolder tells a table from the others under its key, by where one of its
-// manifests lies. That path is from the encrypted manifest list, so a copy cannot change it.
+// manifests, or its encrypted metadata, lies. That path is from an encrypted file, so a copy cannot change it.
 func checkFolder(name, manifest string, tables []string, folders map[string]string) error {
 	if !slices.ContainsFunc(tables, func(other string) bool { return other != name }) {
 		return nil
@@ -27,20 +27,20 @@ func checkFolder(name, manifest string, tables []string, folders map[string]stri
 		if within(folder) {
 			return nil
 		}
-		return fmt.Errorf("its manifest %q is outside its entry in catalog.folders", manifest)
+		return fmt.Errorf("its file %q is outside its entry in catalog.folders", manifest)
 	}
 	for other, folder := range folders {
 		if within(folder) {
-			return fmt.Errorf("its manifest %q is in the folder of %s", manifest, other)
+			return fmt.Errorf("its file %q is in the folder of %s", manifest, other)
 		}
 	}
 	fitting := namesFitting(manifest, name, tables)
 	switch {
 	case !slices.Contains(fitting, name):
-		return fmt.Errorf("its key protects other tables too, and its manifest %q is not in a folder of its name; "+
+		return fmt.Errorf("its key protects other tables too, and its file %q is not in a folder of its name; "+
 			"if these files are its own, add it to catalog.folders", manifest)
 	case len(fitting) > 1:
-		return fmt.Errorf("the folder of its manifest %q fits each of %q among its key's tables; "+
+		return fmt.Errorf("the folder of its file %q fits each of %q among its key's tables; "+
 			"narrow those, or add the table that owns these files to catalog.folders", manifest, fitting)
 	}
 	return nil

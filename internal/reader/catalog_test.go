@@ -127,7 +127,7 @@ func TestOneQuerySharesASaltAcrossReplicasAndNoOtherDoes(t *testing.T) {
 	c := s.withCatalog()
 	c.Restrict("bob", written, `{"required-column-projections": [{"field-id": 3, "action": "sha-256-query-local"}]}`)
 	// This column has one value in all files.
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		schema := metadata["schemas"].([]any)[0].(map[string]any)
 		schema["fields"] = append(
 			schema["fields"].([]any),
@@ -158,7 +158,7 @@ func TestRestrictionsThatCannotBeAppliedGiveAnErrorAndNoRows(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{}))
 	c := s.withCatalog()
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		schema := metadata["schemas"].([]any)[0].(map[string]any)
 		inner := map[string]any{
 			"type":   "struct",
@@ -225,10 +225,10 @@ func TestTheSameFilesUnderAnotherNameAreRefused(t *testing.T) {
 
 	// Nor does it help to claim another location, or a key of one's own.
 	forged := s.table.Copy(t)
-	editMetadata(t, forged, func(metadata map[string]any) { metadata["location"] = "file:/warehouse/mine" })
+	forged.EditMetadata(t, func(metadata map[string]any) { metadata["location"] = "file:/warehouse/mine" })
 	c.Register("sales.mine", forged.MetadataPath())
 	wantFailure(t, bob.refusal(command("sales.mine")), fault.Denied, "may not scan")
-	editMetadata(t, forged, func(metadata map[string]any) {
+	forged.EditMetadata(t, func(metadata map[string]any) {
 		metadata["properties"] = map[string]string{"encryption.key-id": "b"}
 		metadata["encryption-keys"].([]any)[0].(map[string]any)["encrypted-by-id"] = "b"
 	})
@@ -270,7 +270,7 @@ func TestAMaskOnAForgottenNameRefusesTheTable(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{}))
 	s.underRanger(rangertest.On(written+".name").Mask("MASK", "bob"))
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		schema := metadata["schemas"].([]any)[0].(map[string]any)
 		schema["fields"].([]any)[1].(map[string]any)["name"] = "full_name"
 	})

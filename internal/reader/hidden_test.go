@@ -82,7 +82,7 @@ func TestEveryLayoutByAConcealedColumnIsShuffled(t *testing.T) {
 			s := newSite(t, tabletest.Write(t, tabletest.Options{Files: 2, Rows: 100}))
 			bob := s.underRanger(rangertest.On(written+".name").Mask("MASK", "bob")).start().as("bob")
 			earlier := bob.tickets(command(written))
-			editMetadata(t, s.table, func(metadata map[string]any) {
+			s.table.EditMetadata(t, func(metadata map[string]any) {
 				metadata[layout.member] = append(metadata[layout.member].([]any), layout.entry)
 				metadata["last-partition-id"] = 1000
 			})
@@ -109,7 +109,7 @@ func TestEveryLayoutByAConcealedColumnIsShuffled(t *testing.T) {
 
 func TestALargeResultIsShuffledThroughATemporaryFile(t *testing.T) {
 	s := newSite(t, tabletest.Write(t, tabletest.Options{Files: 4, Rows: 500, Padding: 10_000, NoExpected: true}))
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		field := map[string]any{"source-id": 2, "field-id": 1000, "name": "name", "transform": "identity"}
 		spec := map[string]any{"spec-id": 1, "fields": []any{field}}
 		metadata["partition-specs"] = append(metadata["partition-specs"].([]any), spec)
@@ -205,7 +205,7 @@ func TestHerOwnFilterPrunesOnlyByWhatSheMaySee(t *testing.T) {
 // withHistory has snapshot 1001 of ten rows, and 1002, which deletes four of them.
 func withHistory(t *testing.T) *site {
 	s := newSite(t, tabletest.Write(t, tabletest.Options{DeletionVector: true}))
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		refs := metadata["refs"].(map[string]any)
 		refs["old"] = map[string]any{"type": "tag", "snapshot-id": 1001}
 		refs["side"] = map[string]any{"type": "branch", "snapshot-id": 1001}

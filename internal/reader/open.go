@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 
 	icetable "github.com/apache/iceberg-go/table"
 
@@ -34,7 +35,8 @@ type opened struct {
 	keyErr error
 }
 
-// open finds a table and the user's restrictions on it, or refuses her. It needs no key.
+// open finds a table and the user's restrictions on it, or refuses her. It needs a key only
+// for encrypted metadata, and asks for that once the gate has allowed the scan.
 func (c *call) open(ctx context.Context, name string) (*opened, error) {
 	keyIDs := c.svc.Gate.Routes().Protecting(name)
 	if len(keyIDs) == 0 {
@@ -49,15 +51,24 @@ func (c *call) open(ctx context.Context, name string) (*opened, error) {
 		return nil, err
 	}
 	t := &opened{call: c, name: name, policies: policies}
-	t.Table, err = table.LoadRecorded(ctx, found.Storage, found.MetadataPath, found.Hash, t.unwrap)
+	stored, err := table.Fetch(ctx, found.Storage, found.MetadataPath, found.Hash)
 	if err != nil {
 		return nil, t.unloadable(ctx, keyIDs, err)
 	}
-	if err := t.authorize(ctx); err != nil {
+	if err := t.authorize(ctx, stored.KeyID); err != nil {
 		return nil, err
+	}
+	if t.Table, err = stored.Open(ctx, t.unwrap); err != nil {
+		return nil, t.unreadable(ctx, err)
 	}
 	if err := t.CheckRecorded(found.Hash, found.KeyID); err != nil {
 		return nil, t.unreadable(ctx, err)
+	}
+	// An encrypted metadata.json is itself a secret, even with no manifest to tell whose it is.
+	if t.MetadataKEK != "" {
+		if err := t.checkFolders(ctx, t.MetadataFolder()+"/"+path.Base(t.Path)); err != nil {
+			return nil, err
+		}
 	}
 	return t, t.collectRestrictions(ctx, found)
 }
@@ -74,19 +85,19 @@ func (c *call) ranger(name string) (*ranger.Policies, error) {
 	return policies, nil
 }
 
-func (t *opened) authorize(ctx context.Context) error {
+func (t *opened) authorize(ctx context.Context, keyID string) error {
 	c := t.call
-	if t.KeyID == "" {
+	if keyID == "" {
 		return c.deny(t.name, "it is not encrypted")
 	}
 	if !c.listing {
-		c.NoteKeyID(t.KeyID)
+		c.NoteKeyID(keyID)
 	}
 	// Case counts, since to a catalog another spelling may be another table.
-	if !tablename.MatchAny(c.svc.Gate.Routes().Tables(t.KeyID), t.name) {
-		return c.deny(t.name, "it is not among the tables of its key "+fault.Quote(t.KeyID))
+	if !tablename.MatchAny(c.svc.Gate.Routes().Tables(keyID), t.name) {
+		return c.deny(t.name, "it is not among the tables of its key "+fault.Quote(keyID))
 	}
-	grant, verdict, err := c.AuthorizeScan(ctx, t.KeyID)
+	grant, verdict, err := c.AuthorizeScan(ctx, keyID)
 	if err == nil && !verdict.Allowed {
 		return c.deny(t.name, verdict.Why())
 	}
@@ -125,9 +136,9 @@ func (t *opened) collectRestrictions(ctx context.Context, found *catalog.Found) 
 // Ranger's restrictions only if it knows of some for the user, and else the catalog's, if it asks
 // the catalog as the user. So a daemon whose policies restrict the user, when this server's do
 // not, refuses the key.
-func (t *opened) capability() string {
+func (t *opened) capability(keyID string) string {
 	c := t.call
-	tables := c.svc.Gate.Routes().Tables(t.KeyID)
+	tables := c.svc.Gate.Routes().Tables(keyID)
 	switch {
 	case t.policies != nil && !t.policies.Tables(c.RangerUser(), "select", tables).Allowed:
 		return wire.ReadRestrictions
@@ -138,9 +149,9 @@ func (t *opened) capability() string {
 }
 
 // unwrap is the callback by which the table gets its key-encryption keys.
-func (t *opened) unwrap(ctx context.Context, _ string, wrapped []byte) ([]byte, error) {
+func (t *opened) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
 	c := t.call
-	capability := t.capability()
+	capability := t.capability(keyID)
 	key, err := t.grant.Unwrap(ctx, capability, wrapped)
 	if errors.Is(err, fault.Denied) && capability == "" {
 		err = fmt.Errorf("%w; this server declared no capability, "+
@@ -156,9 +167,8 @@ func (t *opened) unwrap(ctx context.Context, _ string, wrapped []byte) ([]byte, 
 }
 
 // manifestListKey returns the key of the snapshot's manifest list, once its files are known to be this
-// table's. This is where the daemon is asked for a key: ManifestList calls [opened.unwrap].
+// table's. ManifestList asks the daemon for a key through [opened.unwrap].
 func (t *opened) manifestListKey(ctx context.Context, snapshot *icetable.Snapshot) (secret.Bytes, error) {
-	c := t.call
 	list, err := t.ManifestList(ctx, snapshot)
 	if err == nil && list.Key == nil {
 		err = list.Fault(table.Plaintext, "it is not encrypted")
@@ -170,16 +180,28 @@ func (t *opened) manifestListKey(ctx context.Context, snapshot *icetable.Snapsho
 	if err != nil {
 		return secret.Bytes{}, t.unreadable(ctx, err)
 	}
-	names, err := t.grant.Names(ctx)
-	if err != nil {
+	paths := make([]string, len(manifests))
+	for i, m := range manifests {
+		paths[i] = m.Path
+	}
+	if err := t.checkFolders(ctx, paths...); err != nil {
 		return secret.Bytes{}, err
 	}
-	for _, m := range manifests {
-		if err := checkFolder(t.name, m.Path, names.Tables, c.catalog.Folders); err != nil {
-			return secret.Bytes{}, c.deny(t.name, err.Error())
+	return list.Key.Bytes, nil
+}
+
+// checkFolders refuses the table unless these paths, which must be authentic, are in its own folder.
+func (t *opened) checkFolders(ctx context.Context, paths ...string) error {
+	names, err := t.grant.Names(ctx)
+	if err != nil {
+		return err
+	}
+	for _, file := range paths {
+		if err := checkFolder(t.name, file, names.Tables, t.call.catalog.Folders); err != nil {
+			return t.call.deny(t.name, err.Error())
 		}
 	}
-	return list.Key.Bytes, nil
+	return nil
 }
 
 // unloadable is for a table whose own key is unknown. A user who may scan under none of

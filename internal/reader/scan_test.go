@@ -400,7 +400,7 @@ func TestATableThatIsNotWhollyEncryptedIsRefused(t *testing.T) {
 func TestATableWithNoSnapshotHasASchemaAndNoEndpoint(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		for _, member := range []string{"snapshots", "snapshot-log", "current-snapshot-id", "refs"} {
 			delete(metadata, member)
 		}

@@ -2,7 +2,6 @@ package reader_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -226,21 +225,6 @@ func wantLogged(t *testing.T, d *daemontest.Daemon, words string) {
 	if log := d.Log(); !strings.Contains(log, words) {
 		t.Errorf("the log lacks %q:\n%s", words, log)
 	}
-}
-
-// editMetadata changes the table's metadata.json in place.
-func editMetadata(t *testing.T, table tabletest.Fixture, edit func(map[string]any)) {
-	t.Helper()
-	content, err := os.ReadFile(table.MetadataPath())
-	testutil.Must(t, err)
-	var metadata map[string]any
-	decoder := json.NewDecoder(strings.NewReader(string(content)))
-	decoder.UseNumber()
-	testutil.Must(t, decoder.Decode(&metadata))
-	edit(metadata)
-	content, err = json.Marshal(metadata)
-	testutil.Must(t, err)
-	testutil.Must(t, os.WriteFile(table.MetadataPath(), content, 0o600))
 }
 
 func plainRows(from, to int) (rows []string) {

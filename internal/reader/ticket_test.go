@@ -66,7 +66,7 @@ func TestATicketKeepsItsSnapshotAndMeetsTodaysPolicy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{Snapshots: 2, Files: 20, Rows: 2})).underRanger().start()
 	tickets := s.as("bob").tickets(command(written))
-	editMetadata(t, s.table, func(metadata map[string]any) {
+	s.table.EditMetadata(t, func(metadata map[string]any) {
 		metadata["current-snapshot-id"], metadata["refs"], metadata["snapshot-log"] = 1001, nil, nil
 	})
 	wantRows(t, s.as("bob").rows(command(written)), plainRows(0, 40)...)
@@ -102,7 +102,7 @@ func TestATicketEndsWithItsLifetimeOrItsSchema(t *testing.T) {
 
 	tickets := ann.tickets(command(written))
 	edit := func(change func(fields []any) []any) {
-		editMetadata(t, s.table, func(metadata map[string]any) {
+		s.table.EditMetadata(t, func(metadata map[string]any) {
 			schema := metadata["schemas"].([]any)[0].(map[string]any)
 			schema["fields"], metadata["last-column-id"] = change(schema["fields"].([]any)), 3
 		})

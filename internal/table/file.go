@@ -22,6 +22,8 @@ const (
 	EqualityDeletes Kind = "equality-deletes"
 	DeletionVector  Kind = "deletion-vector"
 	Statistics      Kind = "statistics"
+	// Orphan is a file in the table's folders that its metadata does not name.
+	Orphan Kind = "orphan"
 )
 
 // The formats, as [File.Format] spells them.
@@ -47,11 +49,9 @@ type File struct {
 
 // Open returns a file as it is stored, once its size and first bytes are as they should be.
 func (t *Table) Open(ctx context.Context, f File) (lake.Object, error) {
-	object, err := t.storage.Open(ctx, f.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, f.Fault(Missing, "it is not in storage")
-	} else if err != nil {
-		return nil, f.Failed(err)
+	object, err := t.OpenStored(ctx, f)
+	if err != nil {
+		return nil, err
 	}
 	if err := f.check(object); err != nil {
 		return nil, errors.Join(err, object.Close())
@@ -59,10 +59,19 @@ func (t *Table) Open(ctx context.Context, f File) (lake.Object, error) {
 	return object, nil
 }
 
-// OpenUnchecked returns whatever is stored at path.
-func (t *Table) OpenUnchecked(ctx context.Context, path string) (lake.Object, error) {
-	return t.storage.Open(ctx, path)
+// OpenStored returns whatever is stored at a file's path.
+func (t *Table) OpenStored(ctx context.Context, f File) (lake.Object, error) {
+	object, err := t.storage.Open(ctx, f.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, f.Fault(Missing, "it is not in storage")
+	} else if err != nil {
+		return nil, f.Failed(err)
+	}
+	return object, nil
 }
+
+// Storage returns where the table's files are.
+func (t *Table) Storage() lake.Storage { return t.storage }
 
 // IsPlainMagic reports whether these four bytes begin a Parquet, Avro or Puffin file in plaintext.
 func IsPlainMagic(magic string) bool { return magic == "PAR1" || magic == "Obj\x01" || magic == "PFA1" }

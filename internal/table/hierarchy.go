@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 
 	icetable "github.com/apache/iceberg-go/table"
@@ -27,8 +28,37 @@ func (t *Table) KeysOf(snapshot *icetable.Snapshot) (listKey, kek string) {
 	return listKey, kek
 }
 
-// ManifestList returns a snapshot's manifest list with its key. This is the one
-// step that may call the daemon. With an error the file still has its path.
+// A KEK is what the metadata says of a key-encryption key.
+type KEK struct {
+	ID, MasterKeyID string
+	// Created is in milliseconds.
+	Created int64
+}
+
+// NewestKEK returns the key-encryption key that the encrypting catalog writes under, or the zero value.
+func (t *Table) NewestKEK() (newest KEK) {
+	for id, key := range t.keys {
+		created, err := strconv.ParseInt(key.Properties[TimestampProperty], 10, 64)
+		if err != nil || key.EncryptedByID == nil {
+			continue
+		}
+		if newest.ID == "" || created > newest.Created || created == newest.Created && id > newest.ID {
+			newest = KEK{ID: id, MasterKeyID: *key.EncryptedByID, Created: created}
+		}
+	}
+	return newest
+}
+
+// Under returns the table as it would be if its encryption.key-id were keyID.
+func (t *Table) Under(keyID string) *Table {
+	return &Table{
+		Metadata: t.Metadata, Path: t.Path, Hash: t.Hash, parsedHash: t.parsedHash, KeyID: keyID,
+		MetadataKEK: t.MetadataKEK, storage: t.storage, unwrap: t.unwrap, keys: t.keys, listKeys: t.listKeys,
+	}
+}
+
+// ManifestList returns a snapshot's manifest list with its key. Of the steps down
+// from a snapshot, only this one may call the daemon. With an error the file still has its path.
 func (t *Table) ManifestList(ctx context.Context, snapshot *icetable.Snapshot) (f File, err error) {
 	f = File{Kind: ManifestList, Path: snapshot.ManifestList, Format: Avro}
 	listKeyID, kekID := t.KeysOf(snapshot)
@@ -42,23 +72,14 @@ func (t *Table) ManifestList(ctx context.Context, snapshot *icetable.Snapshot) (
 		return f, f.Fault(KeyMissing, "its key %q is not among the table's encryption-keys", listKeyID)
 	}
 	above, found := t.keys[kekID]
-	timestamp := above.Properties[TimestampProperty]
-	switch {
-	case !found:
+	if !found {
 		return f, f.Fault(KeyMissing, "its key-encryption key %q is not among the table's encryption-keys", kekID)
-	case above.EncryptedByID == nil || *above.EncryptedByID != t.KeyID || t.KeyID == "":
-		return f, f.Fault(KeyMissing, "its key-encryption key %q is not under the table's master key %q",
-			kekID, t.KeyID)
-	case timestamp == "":
-		return f, f.Fault(KeyMissing, "its key-encryption key %q has no %s", kekID, TimestampProperty)
 	}
-	aead, err := t.openKEK(ctx, above)
-	if errors.Is(err, fault.BadCiphertext) {
-		return f, f.Fault(KeyMissing, "its key-encryption key %q does not open under master key %q: "+
-			"metadata.json was changed, or the daemon has another key of that name", kekID, t.KeyID)
-	} else if err != nil {
-		return f, fmt.Errorf("key-encryption key %q: %w", kekID, err)
+	aead, err := t.kekFor(ctx, f, above)
+	if err != nil {
+		return f, err
 	}
+	timestamp := above.Properties[TimestampProperty]
 	// Damaged base64 leaves bytes that fail authentication below.
 	sealed, _ := base64.StdEncoding.DecodeString(t.keys[listKeyID].EncryptedKeyMetadata)
 	metadata, err := aead.Open(nil, nil, sealed, []byte(timestamp))
@@ -67,6 +88,25 @@ func (t *Table) ManifestList(ctx context.Context, snapshot *icetable.Snapshot) (
 	}
 	defer clear(metadata)
 	return f.withKey(metadata)
+}
+
+// kekFor opens the key-encryption key above a file.
+func (t *Table) kekFor(ctx context.Context, f File, kek icetable.EncryptionKey) (cipher.AEAD, error) {
+	switch {
+	case kek.EncryptedByID == nil || *kek.EncryptedByID != t.KeyID || t.KeyID == "":
+		return nil, f.Fault(KeyMissing, "its key-encryption key %q is not under the table's master key %q",
+			kek.KeyID, t.KeyID)
+	case kek.Properties[TimestampProperty] == "":
+		return nil, f.Fault(KeyMissing, "its key-encryption key %q has no %s", kek.KeyID, TimestampProperty)
+	}
+	aead, err := t.openKEK(ctx, kek)
+	if errors.Is(err, fault.BadCiphertext) {
+		return nil, f.Fault(KeyMissing, "its key-encryption key %q does not open under master key %q: "+
+			"metadata.json was changed, or the daemon has another key of that name", kek.KeyID, t.KeyID)
+	} else if err != nil {
+		return nil, fmt.Errorf("key-encryption key %q: %w", kek.KeyID, err)
+	}
+	return aead, nil
 }
 
 // withKey adds key metadata, and its length where nothing else gave one.

@@ -80,7 +80,7 @@ func parseAvro[T any](ctx context.Context, t *Table, f File, parse func(io.Reade
 		return nil, err
 	}
 	defer object.Close()
-	content := &watchedReader{r: io.NewSectionReader(object, 0, object.Size())}
+	content := Watch(io.NewSectionReader(object, 0, object.Size()))
 	rows, err := Recovered(func() ([]T, error) {
 		unpacked, err := WithoutBzip2(bufio.NewReaderSize(content, 64<<10))
 		if err != nil {
@@ -101,13 +101,19 @@ func parseAvro[T any](ctx context.Context, t *Table, f File, parse func(io.Reade
 	return rows, nil
 }
 
-// A watchedReader keeps its failure, which a parser might reword or take for the end.
-type watchedReader struct {
+// A WatchedReader keeps its failure, which a parser might reword or take for the end.
+type WatchedReader struct {
 	r   io.Reader
 	err error
 }
 
-func (w *watchedReader) Read(p []byte) (n int, err error) {
+// Watch returns a reader of r.
+func Watch(r io.Reader) *WatchedReader { return &WatchedReader{r: r} }
+
+// Err returns the first failure to read, or nil.
+func (w *WatchedReader) Err() error { return w.err }
+
+func (w *WatchedReader) Read(p []byte) (n int, err error) {
 	if w.err != nil {
 		return 0, w.err
 	}

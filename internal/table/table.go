@@ -12,7 +12,6 @@ package table
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -25,8 +24,6 @@ import (
 
 	icetable "github.com/apache/iceberg-go/table"
 
-	"github.com/keyberg/keyberg/internal/base/text"
-	"github.com/keyberg/keyberg/internal/format/javajson"
 	"github.com/keyberg/keyberg/internal/lake"
 )
 
@@ -38,12 +35,15 @@ type Table struct {
 	icetable.Metadata
 	// Path is that of metadata.json.
 	Path string
-	// Hash is the SHA-256 of its content, unzipped.
+	// Hash is the SHA-256 of its content, decrypted and unzipped.
 	Hash [sha256.Size]byte
 	// parsedHash is that of the text that was parsed, which may be Java's spelling of the content.
 	parsedHash [sha256.Size]byte
 	// KeyID is the master key's, and empty if the table names none.
 	KeyID string
+	// MetadataKEK is the id of the key-encryption key under which metadata.json is encrypted, and so
+	// authentic. It is empty if that file is plaintext.
+	MetadataKEK string
 
 	storage lake.Storage
 	unwrap  Unwrap
@@ -52,44 +52,6 @@ type Table struct {
 	listKeys map[int64]string
 	// keks maps an id to the function that yields that key-encryption key.
 	keks sync.Map
-}
-
-// Load reads and parses the metadata.json at path.
-func Load(ctx context.Context, storage lake.Storage, path string, unwrap Unwrap) (*Table, error) {
-	return LoadRecorded(ctx, storage, path, nil, unwrap)
-}
-
-// LoadRecorded is [Load] for a table of which a catalog may have recorded a hash. The caller
-// must still call [Table.CheckRecorded] or [Table.HasHash].
-//
-// Hive's hash is of the metadata as Java would write it, which a registered file need not be. If that
-// spelling has the hash, it is parsed in the file's stead, so that nothing outside the hash is read.
-func LoadRecorded(ctx context.Context, storage lake.Storage, path string, hash []byte, unwrap Unwrap) (*Table, error) {
-	t := &Table{
-		Path: path, storage: storage, unwrap: unwrap,
-		keys: map[string]icetable.EncryptionKey{}, listKeys: map[int64]string{},
-	}
-	content, err := t.readMetadata(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t.Hash = sha256.Sum256(content)
-	t.parsedHash = t.Hash
-	content, err = text.Read(bytes.NewReader(content), lake.MaxMetadataSize)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if len(hash) > 0 && !t.HasHash(hash) {
-		respelled := javajson.Metadata(content)
-		if sum := sha256.Sum256(respelled); bytes.Equal(hash, sum[:]) {
-			content = respelled
-			t.parsedHash = sum
-		}
-	}
-	if err := t.parse(content); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return t, nil
 }
 
 // HasHash reports whether the metadata is that of which a catalog recorded this hash.
@@ -101,29 +63,6 @@ func (t *Table) CheckRecorded(hash []byte, keyID string) error {
 		return fmt.Errorf("%q is not the metadata that the catalog recorded; see: keyberg-table verify", t.Path)
 	}
 	return nil
-}
-
-func (t *Table) readMetadata(ctx context.Context) ([]byte, error) {
-	object, err := t.storage.Open(ctx, t.Path)
-	if err != nil {
-		return nil, err
-	}
-	defer object.Close()
-	if size := object.Size(); size > lake.MaxMetadataSize {
-		return nil, fmt.Errorf("read %s: it has %d bytes, and the limit is %d", t.Path, size, lake.MaxMetadataSize)
-	}
-	content := make([]byte, object.Size())
-	err = ReadFull(object, content, 0)
-	if err == nil && bytes.HasPrefix(content, []byte("\x1f\x8b")) {
-		var unzipped *gzip.Reader
-		if unzipped, err = gzip.NewReader(bytes.NewReader(content)); err == nil {
-			content, err = io.ReadAll(io.LimitReader(unzipped, lake.MaxMetadataSize+1))
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", t.Path, err)
-	}
-	return content, nil
 }
 
 func (t *Table) parse(content []byte) (err error) {

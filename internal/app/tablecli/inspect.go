@@ -17,7 +17,7 @@ func inspectCommand(con cmdkit.Console) *cobra.Command {
 		Example: "  keyberg-table inspect metadata/00007-5f0c.metadata.json",
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the hierarchy as JSON")
-	return onTable(cmd, func(ctx context.Context, t opened, err error) error {
+	return onTable(cmd, access{}, func(ctx context.Context, t opened, err error) error {
 		if err != nil {
 			return forPeople(err)
 		}

@@ -18,6 +18,8 @@ import (
 // An opened table comes with what its catalog said of it.
 type opened struct {
 	*table.Table
+	// Name is empty for a table that was given by its metadata.json.
+	Name  string
 	Found *catalog.Found
 	// Restrictions are those of Found.
 	Restrictions restrict.Restrictions
@@ -26,12 +28,17 @@ type opened struct {
 // tableWork gets the table, or the error that kept it from being opened.
 type tableWork func(ctx context.Context, t opened, err error) error
 
-// onTable is onAnyTable for work that shows paths and counts, which no restriction covers.
-// It refuses a table that the catalog restricts.
-func onTable(cmd *cobra.Command, work tableWork) *cobra.Command { return onAnyTable(cmd, false, work) }
+// An access says how a command opens its table.
+type access struct {
+	// appliesRestrictions is false for work that shows paths and counts, which no restriction covers.
+	// A table that the catalog restricts is then refused.
+	appliesRestrictions bool
+	// fresh has the KMS open each key, whatever the daemon has cached.
+	fresh bool
+}
 
-// onAnyTable makes cmd take a TABLE, with the flags for finding it and the daemon.
-func onAnyTable(cmd *cobra.Command, appliesRestrictions bool, work tableWork) *cobra.Command {
+// onTable makes cmd take a TABLE, with the flags for finding it and the daemon.
+func onTable(cmd *cobra.Command, how access, work tableWork) *cobra.Command {
 	var opts catalog.Options
 	// These are checked after parsing, where an error does not quote what may be a secret.
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error { return opts.Check() })
@@ -53,17 +60,21 @@ func onAnyTable(cmd *cobra.Command, appliesRestrictions bool, work tableWork) *c
 		if err != nil {
 			return work(ctx, opened{}, fmt.Errorf("the catalog's read-restrictions: %w", err))
 		}
-		if !appliesRestrictions && !restrictions.IsZero() {
+		if !how.appliesRestrictions && !restrictions.IsZero() {
 			return work(ctx, opened{}, fmt.Errorf("the catalog has read-restrictions for you on %q, "+
 				"and %s would show more than they allow; "+
 				"use keyberg-table read, or the token of a user who may see all of it", args[0], cmd.Name()))
 		}
 		unwrap := func(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
-			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{KeyID: keyID, Wrapped: wrapped})
+			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{KeyID: keyID, Wrapped: wrapped, Fresh: how.fresh})
 			return key.Plaintext, err
 		}
 		t, err := table.LoadRecorded(ctx, found.Storage, found.MetadataPath, found.Hash, unwrap)
-		return work(ctx, opened{t, found, restrictions}, err)
+		result := opened{Table: t, Found: found, Restrictions: restrictions}
+		if opts.Catalog != "" {
+			result.Name = args[0]
+		}
+		return work(ctx, result, err)
 	})
 	return cmd
 }

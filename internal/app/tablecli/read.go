@@ -77,7 +77,7 @@ func readCommand(con cmdkit.Console) *cobra.Command {
 		}
 		return nil
 	}
-	return onAnyTable(cmd, true, func(ctx context.Context, t opened, openErr error) (err error) {
+	return onTable(cmd, access{appliesRestrictions: true}, func(ctx context.Context, t opened, openErr error) (err error) {
 		defer func() { err = forPeople(err) }()
 		if openErr != nil {
 			return openErr

@@ -41,6 +41,8 @@ func verifyCommand(con cmdkit.Console) *cobra.Command {
 	}}
 	which := "all"
 	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
+	cmd.Flags().BoolVar(&opts.Orphans, "orphans", false,
+		"also list the table's folders, and report plaintext files that the table does not name")
 	cmdkit.Flag(cmd, &which, parseWhich, "snapshot", "`WHICH` snapshots to check: all, current, or an id (default all)")
 	cmdkit.Flag(cmd, &opts.GivenHash, parseSHA256, "metadata-sha256",
 		"the `HASH` that metadata.json must have, in hex or base64")
@@ -49,11 +51,13 @@ func verifyCommand(con cmdkit.Console) *cobra.Command {
 		"the `NUMBER` of files to read at once (default: one for each CPU, and at least 8)")
 
 	var report *verify.Report
-	onTable(cmd, func(ctx context.Context, t opened, err error) error {
+	// A cached key would hide that its master key, or that version of it, is gone.
+	onTable(cmd, access{fresh: true}, func(ctx context.Context, t opened, err error) error {
 		if err == nil {
 			opts.Snapshots, err = chooseSnapshots(t, which)
 		}
 		if err == nil {
+			opts.Name = t.Name
 			opts.CatalogHash = t.Found.Hash
 			opts.CatalogKeyID = t.Found.KeyID
 			report = verify.Run(ctx, t.Table, opts)
@@ -64,7 +68,7 @@ func verifyCommand(con cmdkit.Console) *cobra.Command {
 	check := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := check(cmd, args); err != nil {
-			report = verify.Unopened(args[0], err)
+			report = verify.Unopened(args[0], opts.Shard, err)
 		}
 		err := printReport(con.Stdout, report, *asJSON)
 		if err != nil {

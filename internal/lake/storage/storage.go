@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -99,6 +100,14 @@ func (s *storage) relocate(spelled string) string {
 		return path
 	}
 	return best.to + path[len(best.from):]
+}
+
+func (s *storage) Locate(path string) string {
+	path = s.relocate(path)
+	if schemePrefix.MatchString(path) {
+		return path
+	}
+	return filepath.Clean(path)
 }
 
 // splitPath takes a canonical path. The scheme of a local one is empty.

@@ -30,6 +30,8 @@ type Node struct {
 	Live bool
 	// ExposedBy is a file that anyone can read, and that holds this one's key.
 	ExposedBy *Node
+	// HasHeader is set by whoever finds that a statistics file is encrypted. Its key is in the file.
+	HasHeader bool
 
 	row iceberg.ManifestFile
 }

@@ -1,7 +1,7 @@
 // Package inspect describes a table's key hierarchy: which key protects what.
 //
 // It reads metadata.json, the manifest lists and the manifests, and trusts what
-// they say of other files. A [Report] has the ids of keys, and no field for a key.
+// they say of other files, but for statistics. A [Report] has the ids of keys, and no field for a key.
 package inspect
 
 import (
@@ -29,11 +29,13 @@ type Report struct {
 	FormatVersion int    `json:"format_version"`
 	MasterKey     string `json:"master_key"`
 	KEKs          []KEK  `json:"key_encryption_keys"`
+	// MetadataEncrypted says whether metadata.json is.
+	MetadataEncrypted bool `json:"metadata_encrypted"`
 	// Others are the snapshots under no key-encryption key.
 	Others []Snapshot `json:"other_snapshots"`
 	// Files counts each file once, however many snapshots have it.
 	Files []Tally `json:"files"`
-	// UnusedKeys are the ids in encryption-keys that no snapshot needs.
+	// UnusedKeys are the ids in encryption-keys that no snapshot, statistics file or metadata.json needs.
 	UnusedKeys []string `json:"unused_keys"`
 	// Unread says why the counts are incomplete.
 	Unread []string `json:"unread"`
@@ -75,11 +77,18 @@ func Describe(ctx context.Context, t *table.Table) *Report {
 	r := &Report{
 		Metadata: t.Path, SHA256: hex.EncodeToString(t.Hash[:]), Location: t.Location(), FormatVersion: t.Version(),
 		MasterKey: t.KeyID, KEKs: []KEK{}, Others: []Snapshot{}, UnusedKeys: []string{}, Unread: []string{},
+		MetadataEncrypted: t.MetadataKEK != "",
 	}
 	oldestFirst := func(a, b icetable.Snapshot) int { return cmp.Compare(a.TimestampMs, b.TimestampMs) }
 	snapshots := slices.SortedStableFunc(slices.Values(t.Snapshots()), oldestFirst)
 	tree := filetree.Take(ctx, t, snapshots)
 	used, under := map[string]bool{}, map[string][]Snapshot{}
+	used[t.MetadataKEK] = true
+	for _, n := range tree.Files {
+		if n.Kind == table.Statistics {
+			used[findKEK(ctx, t, n)] = true
+		}
+	}
 	for key := range t.EncryptionKeys() {
 		under[key.KeyID] = []Snapshot{}
 	}
@@ -134,6 +143,18 @@ func measure(ctx context.Context, t *table.Table, list *filetree.Node) {
 	}
 	list.Size = object.Size()
 	list.Err = object.Close()
+}
+
+// findKEK reads the header of a statistics file, since the table does not say whether that is encrypted.
+// It returns the id of the file's key-encryption key, or nothing.
+func findKEK(ctx context.Context, t *table.Table, statistics *filetree.Node) string {
+	header, err := t.HeaderOf(ctx, statistics.File)
+	statistics.Err = err
+	if header == nil {
+		return ""
+	}
+	statistics.HasHeader = true
+	return header.KEKID
 }
 
 func describeKEK(key icetable.EncryptionKey, snapshots []Snapshot) KEK {
@@ -201,7 +222,7 @@ func (t tallies) add(n *filetree.Node) {
 	case !n.Live, n.Kind == table.ManifestList && n.Key == nil && n.Err != nil:
 		// It is no part of the table, or its key could not be had.
 		return
-	case n.Key != nil:
+	case n.Key != nil || n.HasHeader:
 		tally.EncryptedFiles++
 		tally.EncryptedBytes += n.Size
 	default:

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,12 +20,19 @@ type branch struct {
 func (r *Report) WriteText(w io.Writer) error {
 	safe := text.Printable
 	root := branch{label: fmt.Sprintf("table %s, format version %d", safe(r.Location), r.FormatVersion)}
+	if r.MetadataEncrypted {
+		root.label += ", with encrypted metadata"
+	}
 	master := branch{label: "master key " + safe(r.MasterKey)}
 	if r.MasterKey == "" {
 		master.label = "no master key"
 	}
 	for _, k := range r.KEKs {
-		master.below = append(master.below, branch{k.label(r.MasterKey), snapshotBranches(k.Snapshots)})
+		label := k.label(r.MasterKey)
+		if slices.Contains(r.UnusedKeys, k.ID) {
+			label += ", unused"
+		}
+		master.below = append(master.below, branch{label, snapshotBranches(k.Snapshots)})
 	}
 	root.below = append(root.below, master)
 	if len(r.Others) > 0 {
@@ -57,9 +65,6 @@ func (k KEK) label(master string) string {
 	}
 	if k.MasterKeyVersion != "" {
 		label += ", needs master key version " + k.MasterKeyVersion
-	}
-	if len(k.Snapshots) == 0 {
-		label += ", unused"
 	}
 	return label
 }

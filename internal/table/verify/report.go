@@ -3,6 +3,7 @@ package verify
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -29,12 +30,19 @@ type Report struct {
 	Shard     string `json:"shard,omitempty"`
 	Snapshots int    `json:"snapshots"`
 	// Files counts those that were looked at, without metadata.json.
-	Files              int         `json:"files"`
-	AuthenticatedFiles int         `json:"authenticated_files"`
-	AuthenticatedBytes int64       `json:"authenticated_bytes"`
-	Findings           []Finding   `json:"findings"`
-	Unchecked          []Unchecked `json:"unchecked"`
-	Notes              []string    `json:"notes"`
+	Files              int   `json:"files"`
+	AuthenticatedFiles int   `json:"authenticated_files"`
+	AuthenticatedBytes int64 `json:"authenticated_bytes"`
+	// AuthenticatedStatistics are among AuthenticatedFiles.
+	AuthenticatedStatistics int `json:"authenticated_statistics"`
+	// MetadataEncrypted says that metadata.json is encrypted, and has been authenticated.
+	MetadataEncrypted bool `json:"metadata_encrypted"`
+	// Orphans is nil unless they were searched for.
+	Orphans *Orphans `json:"orphans,omitempty"`
+
+	Findings  []Finding   `json:"findings"`
+	Unchecked []Unchecked `json:"unchecked"`
+	Notes     []string    `json:"notes"`
 }
 
 // A Finding is something that is wrong with a file.
@@ -54,8 +62,19 @@ type Unchecked struct {
 }
 
 // Unopened is the report on a table that could not be opened at all.
-func Unopened(name string, err error) *Report {
-	return (&Report{Metadata: name, Unchecked: []Unchecked{{table.MetadataFile, name, err.Error()}}}).finish()
+func Unopened(name string, shard Shard, err error) *Report {
+	r := &Report{Metadata: name, Shard: shard.String()}
+	fault, isFault := errors.AsType[*table.Fault](err)
+	if !isFault {
+		r.Unchecked = []Unchecked{{table.MetadataFile, name, err.Error()}}
+		return r.finish()
+	}
+	r.Metadata = fault.Path
+	r.Unchecked = []Unchecked{{fault.Kind, fault.Path, "the files that it names, because " + fault.Detail}}
+	if shard.Index == 0 {
+		r.Findings = []Finding{{fault.Problem, fault.Kind, fault.Path, fault.Detail, adviceForUnopened(fault.Problem)}}
+	}
+	return r.finish()
 }
 
 func newFinding(f table.File, problem table.Problem, detail string) Finding {
@@ -63,9 +82,13 @@ func newFinding(f table.File, problem table.Problem, detail string) Finding {
 }
 
 func (r *run) find(f table.File, problem table.Problem, format string, args ...any) {
+	r.add(newFinding(f, problem, fmt.Sprintf(format, args...)))
+}
+
+func (r *run) add(finding Finding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.report.Findings = append(r.report.Findings, newFinding(f, problem, fmt.Sprintf(format, args...)))
+	r.report.Findings = append(r.report.Findings, finding)
 }
 
 func (r *run) skip(f table.File, detail string) {
@@ -115,14 +138,14 @@ func (r *Report) WriteText(w io.Writer) error {
 	for i, f := range r.Findings {
 		fmt.Fprintf(out, "%s: %s %s\n    %s\n", f.Problem, f.Kind, text.Printable(f.File), text.Printable(f.Detail))
 		if i+1 == len(r.Findings) || r.Findings[i+1].Advice != f.Advice {
-			fmt.Fprintf(out, "what to do: %s\n\n", f.Advice)
+			fmt.Fprintf(out, "what to do: %s\n\n", text.Printable(f.Advice))
 		}
 	}
 	for _, u := range r.Unchecked {
 		fmt.Fprintf(out, "unchecked: %s %s\n    %s\n", u.Kind, text.Printable(u.File), text.Printable(u.Detail))
 	}
 	for _, note := range r.Notes {
-		fmt.Fprintf(out, "note: %s\n", note)
+		fmt.Fprintf(out, "note: %s\n", text.Printable(note))
 	}
 	fmt.Fprintf(out, "%s: %s, %d unchecked; authenticated %d of %s (%s) in %s",
 		r.Result, text.Count(len(r.Findings), "finding"), len(r.Unchecked), r.AuthenticatedFiles,

@@ -46,7 +46,7 @@ func (r *run) identify(ctx context.Context, f table.File, bySize map[int64][]*fi
 	if ctx.Err() != nil {
 		return ""
 	}
-	object, err := r.table.OpenUnchecked(ctx, f.Path)
+	object, err := r.table.OpenStored(ctx, f)
 	if err != nil {
 		return ""
 	}

@@ -5,7 +5,6 @@
 package verify
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +33,10 @@ type Options struct {
 	// CatalogKeyID its master key. Each is empty if it is not known.
 	CatalogHash, GivenHash []byte
 	CatalogKeyID           string
+	// Orphans also lists the table's folders for files that it does not name.
+	Orphans bool
+	// Name is the table's in its catalog, for advice. It is empty if it is not known.
+	Name string
 	// Progress, unless nil, must run work, which adds to done until that is total.
 	Progress func(total int64, done *atomic.Int64, work func())
 }
@@ -41,6 +44,9 @@ type Options struct {
 type run struct {
 	table *table.Table
 	Options
+
+	// large lets one large statistics file at a time be in memory.
+	large sync.Mutex
 
 	// mu guards what follows.
 	mu     sync.Mutex
@@ -64,8 +70,10 @@ func Run(ctx context.Context, t *table.Table, opts Options) *Report {
 	}
 	r.report = Report{Metadata: t.Path, Snapshots: len(r.Snapshots), Shard: r.Shard.String()}
 	r.checkMetadata()
+	r.checkKeyID()
+	r.noteOldKEKs()
 
-	tree := filetree.Take(ctx, t, r.Snapshots)
+	tree := filetree.Take(ctx, r.table, r.Snapshots)
 	var leaves []*filetree.Node
 	var total int64
 	for _, n := range tree.Files {
@@ -86,40 +94,21 @@ func Run(ctx context.Context, t *table.Table, opts Options) *Report {
 	r.Progress(total, &done, func() {
 		filetree.Each(leaves, r.Parallel, func(n *filetree.Node) {
 			if ctx.Err() == nil {
-				r.record(n, r.checkLeaf(ctx, n.File))
+				r.record(n, r.checkLeaf(ctx, n))
 				done.Add(n.Size)
 			}
 		})
 	})
 	r.findSwaps(ctx, tree.Files)
+	if r.Orphans && ctx.Err() == nil {
+		r.findOrphans(ctx, tree)
+	}
 	if err := ctx.Err(); err != nil {
 		r.skip(table.File{Kind: table.MetadataFile, Path: t.Path}, "the check was stopped before its end: "+err.Error())
 	}
+	r.noteStatistics()
 	r.noteUnauthenticated()
 	return r.report.finish()
-}
-
-func (r *run) checkMetadata() {
-	f := table.File{Kind: table.MetadataFile, Path: r.table.Path}
-	if len(r.CatalogHash)+len(r.GivenHash) == 0 {
-		r.note("metadata.json is not authenticated: neither a catalog nor --metadata-sha256 gave its hash, "+
-			"so an old or edited one would pass. Its SHA-256 is %x.", r.table.Hash)
-	}
-	// Each pod may spell this path in its own way.
-	if r.Shard.Index != 0 {
-		return
-	}
-	switch {
-	case len(r.GivenHash) > 0 && !bytes.Equal(r.GivenHash, r.table.Hash[:]):
-		r.find(f, table.Changed, "its SHA-256 is %x, and --metadata-sha256 says %x", r.table.Hash, r.GivenHash)
-	case len(r.CatalogHash) > 0 && !r.table.HasHash(r.CatalogHash):
-		r.find(f, table.Changed, "its SHA-256 is %x, and the catalog says %x", r.table.Hash, r.CatalogHash)
-	case r.CatalogKeyID != "" && r.CatalogKeyID != r.table.KeyID:
-		r.find(f, table.Changed, "its master key is %q, and the catalog says %q", r.table.KeyID, r.CatalogKeyID)
-	}
-	if r.table.KeyID == "" {
-		r.find(f, table.Plaintext, "the table is not encrypted: it has no encryption.key-id")
-	}
 }
 
 // recordParent takes a file that every shard has read, since each needs what it names.
@@ -149,6 +138,7 @@ func (r *run) record(n *filetree.Node, err error) {
 	}
 	damaged := isFault && slices.Contains([]table.Problem{table.Changed, table.Cut, table.Invalid}, fault.Problem)
 	switch {
+	case n.HasHeader:
 	case n.Key == nil && (err == nil || damaged || errors.Is(err, errFormat)):
 		r.find(n.File, table.Plaintext, "it is not encrypted")
 	case n.Key != nil && n.Key.Length == 0 && n.Format != table.Parquet && !errors.Is(err, errFormat):
@@ -158,7 +148,10 @@ func (r *run) record(n *filetree.Node, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.report.Files++
-	if n.Key != nil && err == nil {
+	if n.HasHeader && err == nil {
+		r.report.AuthenticatedStatistics++
+	}
+	if (n.Key != nil || n.HasHeader) && err == nil {
 		r.report.AuthenticatedFiles++
 		r.report.AuthenticatedBytes += n.Size
 	} else if n.Key != nil && damaged {
@@ -168,19 +161,19 @@ func (r *run) record(n *filetree.Node, err error) {
 
 var errFormat = errors.New("only Parquet, Avro and Puffin can be checked")
 
-func (r *run) checkLeaf(ctx context.Context, f table.File) error {
-	known := slices.Contains([]string{table.Parquet, table.Avro, table.Puffin}, f.Format) || f.Kind == table.Statistics
+func (r *run) checkLeaf(ctx context.Context, n *filetree.Node) error {
+	f := n.File
+	known := slices.Contains([]string{table.Parquet, table.Avro, table.Puffin}, f.Format)
 	switch {
+	case f.Kind == table.Statistics:
+		return r.checkStatistics(ctx, n)
 	case !known && f.Key != nil:
 		return fmt.Errorf("its format is %q, and %w", f.Format, errFormat)
 	case f.Key != nil && f.Format != table.Parquet:
 		return r.checkStream(ctx, f)
 	}
 	object, err := r.table.Open(ctx, f)
-	fault, isFault := errors.AsType[*table.Fault](err)
-	if isFault && fault.Problem == table.KeyMissing && f.Kind == table.Statistics {
-		return errors.New("it is encrypted, and no way to find the key of a statistics file is known")
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	defer object.Close()

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	icetable "github.com/apache/iceberg-go/table"
-
 	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/verify"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
@@ -151,16 +149,11 @@ func TestMetadataIsCheckedAgainstWhatIsKnown(t *testing.T) {
 			t.Errorf("%s: got %+v", name, r)
 		}
 	}
-	loaded.KeyID = ""
-	r := verify.Run(t.Context(), loaded, verify.Options{Snapshots: []icetable.Snapshot{}})
-	if !slices.Equal(findings(r), []string{"plaintext metadata " + loaded.Path}) {
-		t.Errorf("with no master key: got %+v", r)
-	}
 }
 
 func TestTextFromATableCannotSteerTheTerminal(t *testing.T) {
 	var out strings.Builder
-	testutil.Must(t, verify.Unopened("a\x1b[2J\nsound", errors.New("\u202e\x9b")).WriteText(&out))
+	testutil.Must(t, verify.Unopened("a\x1b[2J\nsound", verify.Shard{}, errors.New("\u202e\x9b")).WriteText(&out))
 	if strings.ContainsAny(out.String(), "\x1b\u202e") || strings.Contains(out.String(), "\x9b") ||
 		strings.Contains(out.String(), "\nsound") {
 		t.Errorf("got %q", out.String())

@@ -1,6 +1,6 @@
 // Package tabletest gives tests and benchmarks encrypted Iceberg tables.
 //
-// [Shared] returns one that Spark wrote, and [Write] makes one of our own. Both
+// [Shared] returns one that Spark wrote, [Golden] one of the Java catalog, and [Write] makes one. All
 // are under the master key [KeyID]. [Fixture.Load] opens a table, and
 // [Fixture.Args] hands it to keyberg-table.
 package tabletest

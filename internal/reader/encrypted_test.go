@@ -1,0 +1,66 @@
+package reader_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/testing/rangertest"
+	"github.com/keyberg/keyberg/internal/testing/tabletest"
+	"github.com/keyberg/keyberg/internal/testing/testutil"
+)
+
+// cards is the name that the folder of [tabletest.Golden] vouches for.
+const (
+	cards      = "sales.cards"
+	notVisible = "or there is none"
+)
+
+// encryptedSite also has sales.copy, which is the table's metadata.json from before it had a snapshot.
+func encryptedSite(t *testing.T) *site {
+	table := tabletest.Golden(t)
+	s := newSite(t, table)
+	s.tables = "sales.*"
+	s.catalog = fmt.Sprintf("tables: {%s: %q, sales.copy: %q}",
+		cards, table.MetadataPath(), table.Dir+"/metadata/v1.metadata.json")
+	return s
+}
+
+func TestEncryptedMetadataIsOpenedOnlyForAnAllowedScan(t *testing.T) {
+	s := encryptedSite(t).start()
+	wantFailure(t, s.as("cy").refusal(command(cards)), fault.Denied, notVisible)
+	wantRows(t, s.as("cy").listing())
+	if lines := s.daemon.Audit(); len(lines) > 0 {
+		t.Errorf("the daemon was asked for a user who may not scan: %+v", lines)
+	}
+	// The reader lets bob scan, and the daemon gives him no key.
+	wantFailure(t, s.as("bob").refusal(command(cards)), fault.Denied, "the daemon does not give its key")
+
+	ann := s.as("ann")
+	wantRows(t, ann.rows(command(cards)), "1 ann", "2 bob")
+	wantRows(t, ann.listing(), cards+" id customer")
+}
+
+func TestACopyOfEncryptedMetadataShowsNoColumns(t *testing.T) {
+	s := encryptedSite(t).underRanger(rangertest.On(cards).Filter("id > 1", "bob")).start()
+	bob := s.as("bob")
+	wantRows(t, bob.rows(command(cards)), "2 bob")
+	wantFailure(t, bob.refusal(command("sales.copy")), fault.Denied, notVisible)
+	wantFailure(t, bob.refusal(command("sales.copy", `"snapshot": "a-tag"`)), fault.Denied, notVisible)
+	wantLogged(t, s.reader, "is not in a folder of its name")
+}
+
+func TestEncryptedMetadataThatWasChangedIsRefused(t *testing.T) {
+	s := encryptedSite(t).start()
+	stored := testutil.Value(os.ReadFile(s.table.MetadataPath()))
+	_, plaintext := s.table.ReadMetadata(t)
+	for words, content := range map[string][]byte{
+		"fails authentication": stored[:len(stored)-1], "though it has the property": plaintext,
+	} {
+		testutil.Must(t, os.WriteFile(s.table.MetadataPath(), content, 0o600))
+		wantFailure(t, s.as("ann").refusal(command(cards)), fault.FileFailed, "cannot be read")
+		wantLogged(t, s.reader, words)
+		wantFailure(t, s.as("cy").refusal(command(cards)), fault.Denied, notVisible)
+	}
+}
