@@ -10,8 +10,11 @@ import (
 
 // A Catalog says where keyberg-table's server finds tables: at URL, or by Tables.
 type Catalog struct {
-	// URL is a Hive metastore's, or a REST catalog's.
+	// URL is that of a catalog of any kind.
 	URL string `yaml:"url"`
+	// Name and PasswordFile are for a JDBC catalog.
+	Name         string `yaml:"name"`
+	PasswordFile string `yaml:"password_file"`
 	// The settings from here to CAFile are for a REST catalog. Check fills in Login.
 	Warehouse string `yaml:"warehouse"`
 	Login     Login  `yaml:"login" oneof:"forward exchange own"`
@@ -31,7 +34,7 @@ type Catalog struct {
 	Insecure bool `yaml:"insecure"`
 	// Tables has each table's metadata.json, by its name.
 	Tables map[string]Location `yaml:"tables"`
-	// Properties are the storage's settings, and each of Relocate is OLD=NEW.
+	// Properties are the settings of the storage and of Glue, and each of Relocate is OLD=NEW.
 	Properties map[string]string `yaml:"properties"`
 	Relocate   []string          `yaml:"relocate"`
 	// Folders has, by name, the tables whose folder is not named after them, as the table spells it.
@@ -59,7 +62,7 @@ func (c *Catalog) AsksAsUser() bool { return c.Login == Forward || c.Login == Ex
 
 // Check refuses settings that do not go together.
 func (c *Catalog) Check() error {
-	isREST := c.URL != "" && !strings.HasPrefix(strings.ToLower(c.URL), "thrift:")
+	isREST := strings.HasPrefix(strings.ToLower(c.URL), "http")
 	if isREST && c.Login == "" {
 		c.Login = Forward
 	}

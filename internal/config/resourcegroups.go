@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keyberg/keyberg/internal/base/livefile"
+	"github.com/keyberg/keyberg/internal/base/postgres"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups/store"
 )
 
@@ -49,7 +50,7 @@ type Postgres store.Postgres
 
 // Check refuses an incomplete section.
 func (p *Postgres) Check() error {
-	if err := store.CheckURL(p.URL); err != nil {
+	if err := postgres.CheckURL(p.URL); err != nil {
 		return fmt.Errorf("url: %w", err)
 	}
 	if p.Environment == "" {

@@ -21,6 +21,9 @@ import (
 // MaxMetadataSize bounds a table's metadata: as stored, unzipped, and in a catalog's answer.
 const MaxMetadataSize = 512 << 20
 
+// WhereInsecure tells a user where the setting is that allows plaintext.
+const WhereInsecure = "under catalog in a config, or --catalog-insecure on the command line"
+
 // Storage is where a table's files are. It is safe for concurrent use.
 type Storage interface {
 	// Open takes a path as the table spells it. A missing file is [io/fs.ErrNotExist].
@@ -65,8 +68,7 @@ func ParsePeer(setting, text string, insecure bool, otherSchemes ...string) (*ur
 		return u, nil
 	}
 	if err := wire.CheckPlaintext(u.Host, insecure); err != nil {
-		const where = "under catalog in a config, or --catalog-insecure on the command line"
-		return nil, fmt.Errorf("%s: %w (%s)", setting, err, where)
+		return nil, fmt.Errorf("%s: %w (%s)", setting, err, WhereInsecure)
 	}
 	return u, nil
 }

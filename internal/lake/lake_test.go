@@ -116,7 +116,7 @@ func TestBadOptions(t *testing.T) {
 		"true or false":                  {Properties: []string{"s3.path-style-access=yes"}},
 		"s3.endpoint must be":            {Properties: []string{"s3.endpoint=127.0.0.1:1"}},
 		"no password":                    {Catalog: "https://me:hunter2@127.0.0.1"},
-		"thrift://":                      {Catalog: "glue"},
+		"thrift://":                      {Catalog: "hive"},
 		"for a REST catalog":             {Catalog: "thrift://127.0.0.1", REST: catalog.REST{Warehouse: "w"}},
 		"only one of":                    withREST(catalog.REST{TokenFile: "f", Token: "hunter2"}),
 		"needs the catalog's token file": withREST(catalog.REST{Token: "hunter2", ExchangeFor: "ann"}),

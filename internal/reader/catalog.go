@@ -22,6 +22,7 @@ func optionsOf(cfg *config.Catalog) (catalog.Options, error) {
 		Scope: cfg.Scope, Audience: cfg.Audience, Resource: cfg.Resource,
 		SigningName: cfg.SigningName, SigningRegion: cfg.SigningRegion,
 	}}
+	opts.JDBC = catalog.JDBC{CatalogName: cfg.Name, PasswordFile: cfg.PasswordFile}
 	for name, value := range cfg.Headers {
 		opts.Headers = append(opts.Headers, name+"="+value)
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"strings"
 
 	"github.com/apache/thrift/lib/go/thrift"
 
@@ -21,29 +20,46 @@ import (
 
 const maxHiveReply = 16 << 20
 
-type metastore struct{ client *thrift.TStandardClient }
+type metastore struct{ pool[hiveConn] }
 
-func openHive(ctx context.Context, address *url.URL) (catalog, error) {
+type hiveConn struct {
+	socket net.Conn
+	client *thrift.TStandardClient
+}
+
+func newMetastore(address *url.URL) *metastore {
 	host := net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "9083"))
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", host)
-	if err != nil {
-		return nil, fmt.Errorf("%w; check the catalog's URL", err)
+	m := new(metastore)
+	m.dial = func(ctx context.Context) (hiveConn, error) {
+		socket, err := new(net.Dialer).DialContext(ctx, "tcp", host)
+		if err != nil {
+			return hiveConn{}, fmt.Errorf("%w; check the catalog's URL", err)
+		}
+		limits := &thrift.TConfiguration{MaxMessageSize: maxHiveReply, TBinaryStrictRead: new(true)}
+		p := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(socket), limits)
+		return hiveConn{socket, thrift.NewTStandardClient(p, p)}, nil
 	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	limits := &thrift.TConfiguration{MaxMessageSize: maxHiveReply, TBinaryStrictRead: new(true)}
-	p := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(conn), limits)
-	return &metastore{thrift.NewTStandardClient(p, p)}, nil
+	m.hangUp = func(conn hiveConn) { _ = conn.socket.Close() }
+	return m
 }
 
 func (m *metastore) call(ctx context.Context, method string, arguments hiveCall, r *hiveReply) error {
-	if _, err := m.client.Call(ctx, method, arguments, r); err != nil {
-		return fmt.Errorf("%s; check that it is a Hive metastore of 2.3 or later, without Kerberos or TLS",
-			cmp.Or(ctx.Err(), err).Error())
-	}
-	return r.failure
+	err := m.use(ctx, func(ctx context.Context, conn hiveConn) error {
+		stop := context.AfterFunc(ctx, func() { m.hangUp(conn) })
+		_, err := conn.client.Call(ctx, method, arguments, r)
+		if !stop() {
+			err = ctx.Err()
+		}
+		if err != nil {
+			return fmt.Errorf("%s; check that it is a Hive metastore of 2.3 or later, without Kerberos or TLS",
+				err.Error())
+		}
+		return nil
+	})
+	return cmp.Or(err, r.failure)
 }
 
-func (m *metastore) load(ctx context.Context, name []string) (entry, error) {
+func (m *metastore) load(ctx context.Context, name Name) (entry, error) {
 	if len(name) != 2 {
 		return entry{}, noTable("name a table of Hive as DATABASE.TABLE")
 	}
@@ -54,23 +70,29 @@ func (m *metastore) load(ctx context.Context, name []string) (entry, error) {
 	return r.entry()
 }
 
-func (m *metastore) namespaces(ctx context.Context, parent []string) ([]string, error) {
-	if len(parent) > 0 {
-		return nil, nil
+func (m *metastore) list(ctx context.Context, l *listing) error {
+	var databases hiveReply
+	if err := m.call(ctx, "get_all_databases", hiveCall{}, &databases); err != nil {
+		return err
 	}
-	var r hiveReply
-	err := m.call(ctx, "get_all_databases", hiveCall{}, &r)
-	return r.names, err
-}
-
-func (m *metastore) tables(ctx context.Context, database []string) ([]string, error) {
-	var r hiveReply
-	err := m.call(ctx, "get_all_tables", hiveCall{texts: database}, &r)
-	if errors.Is(err, errHiveFailed) {
-		// The call has one exception, for a refusal as for all else.
-		return nil, noTable(err.Error())
+	for _, database := range databases.names {
+		namespace := Name{database}
+		if !l.wantsTablesIn(namespace) {
+			continue
+		}
+		var tables hiveReply
+		err := m.call(ctx, "get_all_tables", hiveCall{texts: namespace}, &tables)
+		if errors.Is(err, errHiveFailed) {
+			// The call has one exception, for a refusal as for all else.
+			l.note(namespace, refusal(err.Error()))
+		} else if err != nil {
+			return err
+		}
+		for _, table := range tables.names {
+			l.add(namespace.child(table), "")
+		}
 	}
-	return r.names, err
+	return nil
 }
 
 // A hiveCall has arguments that are strings, or one struct of them, numbered from 1.
@@ -154,16 +176,16 @@ func (r *hiveReply) readParameters(ctx context.Context, p thrift.TProtocol) erro
 }
 
 func (r *hiveReply) entry() (entry, error) {
-	found := Found{MetadataPath: r.parameters["metadata_location"], KeyID: r.parameters["encryption.key-id"]}
-	if !strings.EqualFold(r.parameters["table_type"], "iceberg") || found.MetadataPath == "" {
-		return entry{}, noTable("it is not an Iceberg table")
+	found, err := icebergEntry(r.parameters)
+	if err != nil {
+		return entry{}, err
 	}
+	found.KeyID = r.parameters["encryption.key-id"]
 	if text, ok := r.parameters["metadata_hash"]; ok {
-		var err error
 		if found.Hash, err = base64.StdEncoding.DecodeString(text); err != nil || len(found.Hash) != sha256.Size {
 			return entry{}, errors.New("its metadata_hash in the metastore is not a SHA-256 in base64; " +
 				"find out who changed it")
 		}
 	}
-	return entry{Found: found}, nil
+	return found, nil
 }

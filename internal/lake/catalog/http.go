@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -91,16 +92,20 @@ func (c *restCatalog) sendOnce(ctx context.Context, r request) (answer, error) {
 		sent.Header.Set("Authorization", "Bearer "+r.token)
 	}
 	if c.sign != nil {
-		if err := c.sign(sent); err != nil {
+		if err := c.sign(sent, r.body); err != nil {
 			return answer{}, err
 		}
 	}
-	response, err := c.http.Do(sent)
+	return fetch(c.http, sent, r.limit)
+}
+
+func fetch(client *http.Client, r *http.Request, limit int64) (answer, error) {
+	response, err := client.Do(r)
 	if err != nil {
 		return answer{}, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, r.limit))
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit))
 	return answer{response.StatusCode, response.Header, body}, err
 }
 
@@ -120,16 +125,20 @@ func (c *restCatalog) send(ctx context.Context, r request) (answer, error) {
 }
 
 func (c *restCatalog) get(ctx context.Context, address string, header http.Header, into any, ifMissing error) error {
-	r := request{method: http.MethodGet, address: address, header: header, token: c.token, limit: lake.MaxMetadataSize}
+	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
+	defer cancel()
+	r := request{method: http.MethodGet, address: address, header: header, limit: lake.MaxMetadataSize}
+	r.token = c.currentToken()
 	a, err := c.send(ctx, r)
-	if err == nil && a.refusesToken() && c.opts.CredentialFile != "" {
-		// The token may have been revoked, or have named no lifetime.
-		c.opts.Logins.forget(c.token)
-		if err := c.logIn(ctx); err != nil {
+	if err == nil && a.refusesToken() && cmp.Or(c.opts.CredentialFile, c.opts.TokenFile) != "" {
+		// The token may have been revoked, or have ended during the session.
+		refused := r.token
+		if r.token, err = c.replaceToken(ctx, refused); err != nil {
 			return err
 		}
-		r.token = c.token
-		a, err = c.send(ctx, r)
+		if r.token != refused || c.opts.CredentialFile != "" {
+			a, err = c.send(ctx, r)
+		}
 	}
 	switch {
 	case err != nil:
@@ -146,12 +155,12 @@ func (c *restCatalog) advice(a answer, ifMissing error) error {
 	switch {
 	case c.sign != nil && (a.refusesToken() || a.status == http.StatusForbidden):
 		return signingAdvice(a)
-	case a.status == http.StatusUnauthorized && c.token == "":
+	case a.status == http.StatusUnauthorized && c.currentToken() == "":
 		return errors.New("it was sent no token, and needs one that may load the table")
 	case a.refusesToken():
 		return errors.New("the token has expired, or is not one that it takes")
 	case a.status == http.StatusForbidden:
-		return noTable("it needs a token that may load the table")
+		return refusal("it needs a token that may load the table")
 	case a.status == http.StatusNotFound:
 		return ifMissing
 	case a.status == http.StatusBadRequest:

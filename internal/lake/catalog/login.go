@@ -28,7 +28,29 @@ var oauthErrors = []string{
 
 var errActorRefused = errors.New("check the catalog's token file or credential file")
 
-// logIn sets the token that the catalog gets.
+func (c *restCatalog) currentToken() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.token
+}
+
+// replaceToken logs in again, unless another request has done so since this one was refused.
+func (c *restCatalog) replaceToken(ctx context.Context, refused string) (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.token != refused {
+		return c.token, nil
+	}
+	c.opts.Logins.forget(refused)
+	if err := c.logIn(ctx); err != nil {
+		// A later request must not go without a token, as nobody.
+		c.token = refused
+		return "", err
+	}
+	return c.token, nil
+}
+
+// logIn sets the token that the catalog gets. The caller holds mu, unless c is not shared yet.
 func (c *restCatalog) logIn(ctx context.Context) error {
 	err := c.logInOnce(ctx)
 	if errors.Is(err, errActorRefused) && c.opts.CredentialFile != "" {
@@ -123,7 +145,7 @@ func (c *restCatalog) clientToken(ctx context.Context) (string, error) {
 func (c *restCatalog) exchange(ctx context.Context, actor, user string) (string, error) {
 	// JSON would turn it into another user's name.
 	if strings.ToValidUTF8(user, "") != user {
-		return "", noTable("the name is not UTF-8")
+		return "", refusal("the name is not UTF-8")
 	}
 	claims, err := json.Marshal(map[string]any{"sub": user, "user": user, "iss": "keyberg", "iat": time.Now().Unix()})
 	if err != nil {
@@ -144,7 +166,7 @@ func (c *restCatalog) exchange(ctx context.Context, actor, user string) (string,
 	case a.code == "invalid_scope":
 		return "", fmt.Errorf("the server answered %s; set a scope that it knows", a)
 	case a.status == http.StatusBadRequest || a.status == http.StatusForbidden:
-		return "", noTable("the server answered " + a.String() + "; it must know the user, " +
+		return "", refusal("the server answered " + a.String() + "; it must know the user, " +
 			"and let the token's owner act for others")
 	case a.status != http.StatusOK:
 		return "", fmt.Errorf("the server answered %s; check the token URL, or try again later", a)

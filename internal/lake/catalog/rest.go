@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/keyberg/keyberg/internal/base/httpclient"
 	"github.com/keyberg/keyberg/internal/lake"
@@ -18,9 +19,12 @@ import (
 
 var errWrongURL = errors.New("check the catalog's URL and warehouse")
 
-const errNamespaceGone = noTable("the namespace is gone")
+const (
+	errNamespaceGone = noTable("the namespace is gone")
+	errLeavesURL     = refusal("the name cannot be written in a URL, where it would mean another")
+)
 
-// A restCatalog is one caller's session with a REST catalog. Nothing of it outlives a call.
+// A restCatalog is one caller's session with a REST catalog.
 // It quotes no answer in its errors, since one may hold credentials.
 type restCatalog struct {
 	opts   Options
@@ -28,7 +32,9 @@ type restCatalog struct {
 	header http.Header
 	// tokenURL is always of the user's choosing, since it gets the client's secret.
 	tokenURL string
-	token    string
+	// mu guards token.
+	mu    sync.Mutex
+	token string
 	// sign is nil without SigV4.
 	sign signer
 	// base ends in a slash, after the catalog's prefix.
@@ -47,33 +53,51 @@ func openREST(ctx context.Context, address *url.URL, opts Options) (catalog, err
 	if err != nil {
 		return nil, err
 	}
-	opts.Logins = cmp.Or(opts.Logins, new(Logins))
 	c := &restCatalog{
 		opts:     opts,
 		http:     httpclient.New(httpclient.Options{CAs: cas, Insecure: opts.Insecure}),
 		header:   header,
 		tokenURL: cmp.Or(opts.TokenURL, apiRoot(address)+"oauth/tokens"),
 	}
-	context.AfterFunc(ctx, c.http.CloseIdleConnections)
-	if opts.SigningName != "" {
-		c.sign, err = newSigner(ctx, opts)
-	} else {
-		err = c.logIn(ctx)
-	}
-	if err != nil {
+	if err := c.start(ctx, address); err != nil {
+		c.close()
 		return nil, err
 	}
+	return c, nil
+}
+
+func (c *restCatalog) close() { c.http.CloseIdleConnections() }
+
+func (c *restCatalog) authenticate(ctx context.Context) error {
+	if c.opts.SigningName == "" {
+		return c.logIn(ctx)
+	}
+	cfg, err := c.opts.Logins.awsConfig(ctx, awsSettings{c.opts.SigningRegion, c.opts.Insecure})
+	if err == nil {
+		c.sign, err = newSigner(ctx, cfg, c.opts.SigningName)
+	}
+	return err
+}
+
+// start logs in, and reads the catalog's config.
+func (c *restCatalog) start(ctx context.Context, address *url.URL) error {
+	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
+	defer cancel()
+	err := c.authenticate(ctx)
+	if err != nil {
+		return err
+	}
 	query := ""
-	if opts.Warehouse != "" {
-		query = "?warehouse=" + escape(opts.Warehouse)
+	if c.opts.Warehouse != "" {
+		query = "?warehouse=" + escape(c.opts.Warehouse)
 	}
 	var settings struct{ Defaults, Overrides map[string]string }
 	if err := c.get(ctx, apiRoot(address)+"config"+query, nil, &settings, errWrongURL); err != nil {
-		return nil, err
+		return err
 	}
 	if uri := settings.Overrides["uri"]; uri != "" {
-		if address, err = movedTo(uri, address, opts); err != nil {
-			return nil, err
+		if address, err = movedTo(uri, address, c.opts); err != nil {
+			return err
 		}
 	}
 	c.base = apiRoot(address)
@@ -81,7 +105,7 @@ func openREST(ctx context.Context, address *url.URL, opts Options) (catalog, err
 	if prefix := strings.Trim(c.config["prefix"], "/"); prefix != "" {
 		c.base += prefix + "/"
 	}
-	return c, nil
+	return nil
 }
 
 // movedTo checks the address that a catalog names for all further requests. The token goes there
@@ -113,7 +137,10 @@ func (c *restCatalog) spell(namespace []string) (string, error) {
 	for i, level := range namespace {
 		// It would be a second name for another namespace.
 		if strings.Contains(level, cmp.Or(plain, separator)) {
-			return "", noTable("the namespace holds the catalog's separator; part its levels with dots")
+			return "", refusal("the namespace holds the catalog's separator; part its levels with dots")
+		}
+		if leavesPath(level) {
+			return "", errLeavesURL
 		}
 		levels[i] = escape(level)
 	}
@@ -136,13 +163,18 @@ func (o *occurrences) UnmarshalJSON(value []byte) error {
 	return nil
 }
 
-func (c *restCatalog) load(ctx context.Context, name []string) (entry, error) {
-	address, err := c.tablesURL(name[:len(name)-1])
+func (c *restCatalog) load(ctx context.Context, name Name) (entry, error) {
+	namespace, table := name.split()
+	if len(namespace) == 0 || leavesPath(table) {
+		return entry{}, errLeavesURL
+	}
+	address, err := c.tablesURL(namespace)
 	if err != nil {
 		return entry{}, err
 	}
 	var loaded struct {
 		Location    string               `json:"metadata-location"`
+		Metadata    json.RawMessage      `json:"metadata"`
 		Config      map[string]string    `json:"config"`
 		Credentials []storage.Credential `json:"storage-credentials"`
 		// Each matches in any case. A restriction that is misspelled must not pass for none.
@@ -150,7 +182,7 @@ func (c *restCatalog) load(ctx context.Context, name []string) (entry, error) {
 		Camel        occurrences `json:"readRestrictions"`
 		Snake        occurrences `json:"read_restrictions"`
 	}
-	address += "/" + escape(name[len(name)-1])
+	address += "/" + escape(table)
 	missing := noTable("check the table's name")
 	err = c.get(ctx, address, http.Header{delegationHeader: {"vended-credentials"}}, &loaded, missing)
 	if errors.Is(err, errBadRequest) {
@@ -166,6 +198,9 @@ func (c *restCatalog) load(ctx context.Context, name []string) (entry, error) {
 		return entry{}, fmt.Errorf("its scan-planning-mode is not client: %w", ErrServerPlanning)
 	}
 	found := Found{MetadataPath: loaded.Location}
+	if string(loaded.Metadata) != "null" {
+		found.Metadata = loaded.Metadata
+	}
 	switch restrictions := slices.Concat(loaded.Restrictions, loaded.Camel, loaded.Snake); {
 	case len(restrictions) > 1:
 		return entry{}, errors.New("the catalog sent read-restrictions more than once; tell whoever runs it")
@@ -176,57 +211,4 @@ func (c *restCatalog) load(ctx context.Context, name []string) (entry, error) {
 		found.Restrictions = restrictions[0]
 	}
 	return entry{found, config, loaded.Credentials}, nil
-}
-
-func (c *restCatalog) namespaces(ctx context.Context, parent []string) ([]string, error) {
-	if len(parent) == 0 {
-		return c.list(ctx, c.base+"namespaces?", nil, errWrongURL)
-	}
-	spelled, err := c.spell(parent)
-	if err != nil {
-		return nil, err
-	}
-	return c.list(ctx, c.base+"namespaces?parent="+spelled+"&", parent, errNamespaceGone)
-}
-
-func (c *restCatalog) tables(ctx context.Context, namespace []string) ([]string, error) {
-	address, err := c.tablesURL(namespace)
-	if err != nil {
-		return nil, err
-	}
-	return c.list(ctx, address+"?", namespace, errNamespaceGone)
-}
-
-// list returns the last names of the namespaces or tables in parent, from all the pages of a list.
-// The address ends where a parameter may follow.
-func (c *restCatalog) list(ctx context.Context, address string, parent []string, ifMissing error) ([]string, error) {
-	var names []string
-	token := ""
-	for range maxPages {
-		var page struct {
-			Namespaces  [][]string
-			Identifiers []struct{ Name string }
-			Next        string `json:"next-page-token"`
-		}
-		if err := c.get(ctx, address+"pageToken="+escape(token), nil, &page, ifMissing); err != nil {
-			return nil, err
-		}
-		for _, levels := range page.Namespaces {
-			// A catalog with one level may ignore the parent, and list its top again.
-			if len(levels) == len(parent)+1 && slices.Equal(levels[:len(parent)], parent) {
-				names = append(names, levels[len(parent)])
-			}
-		}
-		for _, table := range page.Identifiers {
-			names = append(names, table.Name)
-		}
-		switch {
-		case len(names) > maxListed:
-			return nil, errTooMany
-		case page.Next == "":
-			return names, nil
-		}
-		token = page.Next
-	}
-	return nil, fmt.Errorf("the catalog's list does not end within %d pages; tell whoever runs it", maxPages)
 }

@@ -15,24 +15,30 @@ import (
 	"github.com/keyberg/keyberg/internal/lake/storage"
 )
 
-// A signer adds AWS's Signature Version 4 to a request. That has no body, since a signer never asks for a token.
-type signer func(*http.Request) error
+// A signer adds AWS's Signature Version 4 to a request with this body.
+type signer func(r *http.Request, body string) error
 
-// newSigner takes the process's own credentials.
-func newSigner(ctx context.Context, opts Options) (signer, error) {
-	cfg, err := opts.Logins.awsConfig(ctx, awsSettings{opts.SigningRegion, opts.Insecure})
-	if err != nil {
-		// The cause is not wrapped: a missing file of credentials is no missing file of the table.
-		return nil, fmt.Errorf("load the AWS settings: %s", err.Error())
+// newSigner fails at once if there are no credentials.
+func newSigner(ctx context.Context, cfg aws.Config, service string) (signer, error) {
+	retrieve := func(ctx context.Context) (aws.Credentials, error) {
+		credentials, err := cfg.Credentials.Retrieve(ctx)
+		if err != nil {
+			return credentials, fmt.Errorf("%s; check the AWS credentials, with which requests are signed", err.Error())
+		}
+		return credentials, nil
 	}
-	credentials, err := cfg.Credentials.Retrieve(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%s; check the AWS credentials, with which requests are signed", err.Error())
+	if _, err := retrieve(ctx); err != nil {
+		return nil, err
 	}
-	hash := fmt.Sprintf("%x", sha256.Sum256(nil))
-	return func(r *http.Request) error {
+	return func(r *http.Request, body string) error {
+		// A session may outlast credentials, which the SDK keeps and renews.
+		credentials, err := retrieve(r.Context())
+		if err != nil {
+			return err
+		}
+		hash := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
 		r.Header.Set("X-Amz-Content-Sha256", hash)
-		return v4.NewSigner().SignHTTP(r.Context(), credentials, r, hash, opts.SigningName, cfg.Region, time.Now())
+		return v4.NewSigner().SignHTTP(r.Context(), credentials, r, hash, service, cfg.Region, time.Now())
 	}, nil
 }
 
@@ -49,7 +55,8 @@ func (l *Logins) awsConfig(ctx context.Context, settings awsSettings) (aws.Confi
 		// The config outlives the call that first needs it.
 		cfg, err := storage.OwnAWSConfig(context.WithoutCancel(ctx), settings.region, settings.insecure)
 		if err != nil {
-			return aws.Config{}, err
+			// The cause is not wrapped: a missing file of credentials is no missing file of the table.
+			return aws.Config{}, fmt.Errorf("load the AWS settings: %s", err.Error())
 		}
 		l.aws = cfg
 		l.awsFor = settings
@@ -63,7 +70,7 @@ func signingAdvice(a answer) error {
 	kind := a.header.Get("X-Amzn-Errortype")
 	aboutTable := kind == "" || strings.Contains(kind, "AccessDenied") || strings.Contains(kind, "Forbidden")
 	if a.status == http.StatusForbidden && aboutTable {
-		return noTable("it needs a signer who may load the table; " + check)
+		return refusal("it needs a signer who may load the table; " + check)
 	}
 	return errors.New("it does not take the signature; " + check)
 }

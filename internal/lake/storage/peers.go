@@ -29,14 +29,16 @@ const (
 var propertyNames = []string{s3Endpoint, s3Region, s3PathStyle, gcsHost, gcsNoAuth}
 
 // ParseProperties checks the user's settings, each NAME=VALUE. It quotes no value, which may be a secret.
-func ParseProperties(texts []string, insecure bool) (map[string]string, error) {
+// It also allows otherNames, whose values the caller must check.
+func ParseProperties(texts []string, insecure bool, otherNames ...string) (map[string]string, error) {
+	names := slices.Concat(propertyNames, otherNames)
 	properties := map[string]string{}
 	for _, property := range texts {
 		name, value, _ := strings.Cut(property, "=")
 		switch {
-		case !slices.Contains(propertyNames, name) || value == "":
+		case !slices.Contains(names, name) || value == "":
 			return nil, fmt.Errorf("a property must have a value, and be one of %s; "+
-				"credentials come from the environment", strings.Join(propertyNames, ", "))
+				"credentials come from the environment", strings.Join(names, ", "))
 		case (name == s3PathStyle || name == gcsNoAuth) && value != "true" && value != "false":
 			return nil, fmt.Errorf("the property %s must be true or false", name)
 		case name == s3Endpoint || name == gcsHost:
@@ -55,15 +57,21 @@ func checkOwnLogin(setup settings, given map[string]string) error {
 	switch {
 	case !setup.ownLogin:
 		return nil
-	case !regionName.MatchString(setup.region):
-		// The SDK puts it into the names of hosts, among them the one that it logs in to.
-		return fmt.Errorf("%.80q is not the name of a region; set the property %s", setup.region, s3Region)
 	case setup.scheme == "s3" && setup.endpoint != "" && given[s3Endpoint] == "":
 		return fmt.Errorf("the catalog names an %s and vends no credentials for it; "+
 			"to use your own AWS credentials there, set that property yourself", s3Endpoint)
 	case setup.scheme == "gs" && googleEndpoint(setup) != googleHost && given[gcsHost] == "":
 		return fmt.Errorf("the catalog names a %s and vends no token for it; "+
 			"to send your own Google credentials there, set that property yourself", gcsHost)
+	}
+	return CheckRegion(setup.region, s3Region)
+}
+
+// CheckRegion must pass a region before the SDK puts it into the names of hosts, among them
+// the one that it logs in to. Its error names the property to set.
+func CheckRegion(region, property string) error {
+	if !regionName.MatchString(region) {
+		return fmt.Errorf("%.80q is not the name of a region; set the property %s", region, property)
 	}
 	return nil
 }

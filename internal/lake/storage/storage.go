@@ -62,7 +62,7 @@ type Config struct {
 	// Renew asks the catalog for Credentials again, as the same caller. It is nil without a catalog.
 	Renew       func(context.Context) ([]Credential, error)
 	Relocations Relocations
-	// NamedPath is the metadata's path, if the user gave it.
+	// NamedPath is the path of the metadata or the warehouse, if the user gave it.
 	NamedPath string
 	// Insecure allows an endpoint without TLS that is not on loopback.
 	Insecure bool
@@ -96,7 +96,8 @@ func (s *storage) relocate(spelled string) string {
 		}
 	}
 	// With a copy inside its original, the user may have named the copy's metadata.
-	if best == nil || spelled == s.NamedPath && within(best.to, best.from) && within(path, best.to) {
+	isNamed := s.NamedPath != "" && within(spelled, s.NamedPath)
+	if best == nil || isNamed && within(best.to, best.from) && within(path, best.to) {
 		return path
 	}
 	return best.to + path[len(best.from):]

@@ -1,32 +1,21 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/livefile"
+	"github.com/keyberg/keyberg/internal/base/postgres"
 	"github.com/keyberg/keyberg/internal/base/secret"
-	"github.com/keyberg/keyberg/internal/base/wire"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
-)
-
-const (
-	// maxMessageSize is far above any row, and keeps a server that answers
-	// garbage from choosing how much is allocated.
-	maxMessageSize = 1 << 20
-	connectTimeout = 5 * time.Second
 )
 
 // Postgres says which database holds the groups.
@@ -41,58 +30,15 @@ type Postgres struct {
 	Insecure bool `yaml:"insecure"`
 }
 
-// CheckURL refuses what is no PostgreSQL URL. It never quotes it.
-func CheckURL(address string) error {
-	u, err := url.Parse(address)
-	// An @ further on is the end of a password that was not escaped, whose parts
-	// would appear in errors as the host and the database.
-	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || u.Opaque != "" ||
-		strings.Contains(u.EscapedPath()+u.Fragment, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@") {
-		return errors.New("expected postgres://USER@HOST:PORT/DATABASE, with the password in password_file")
-	}
-	return nil
-}
-
 func (d *database) config() (*pgx.ConnConfig, error) {
-	if err := CheckURL(d.URL); err != nil {
-		return nil, fmt.Errorf("the URL for resource groups: %w", err)
-	}
-	config, err := pgx.ParseConfig(d.URL)
+	config, err := postgres.Config("the URL for resource groups", d.URL, d.Insecure)
 	if err != nil {
-		// The error itself quotes the URL, and its cause does not.
-		cause := cmp.Or(errors.Unwrap(err), errors.New("a parameter is not valid"))
-		return nil, fmt.Errorf("the URL for resource groups: %w", cause)
-	}
-	if err := checkPlaintext(&config.Config, d.Insecure); err != nil {
-		return nil, fmt.Errorf("the URL for resource groups needs sslmode=verify-full: %w", err)
+		return nil, err
 	}
 	if password := d.password.Get(); password != nil {
 		config.Password = string(password.Reveal())
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "keyberg")
-	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		frontend := pgproto3.NewFrontend(r, w)
-		frontend.SetMaxBodyLen(maxMessageSize)
-		return frontend
-	}
 	return config, nil
-}
-
-// checkPlaintext looks at every attempt that a connection may make. There is one
-// for each host, and sslmode=prefer, the default, adds a second without TLS.
-func checkPlaintext(config *pgconn.Config, insecure bool) error {
-	first := &pgconn.FallbackConfig{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}
-	for _, attempt := range append([]*pgconn.FallbackConfig{first}, config.Fallbacks...) {
-		network, _ := pgconn.NetworkAddress(attempt.Host, attempt.Port)
-		if attempt.TLSConfig != nil || network == "unix" {
-			continue
-		}
-		if err := wire.CheckPlaintext(attempt.Host, insecure); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // A database holds one connection, and replaces it once it fails.
