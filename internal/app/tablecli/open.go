@@ -42,20 +42,7 @@ func onTable(cmd *cobra.Command, how access, work tableWork) *cobra.Command {
 	var opts catalog.Options
 	// These are checked after parsing, where an error does not quote what may be a secret.
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(*cobra.Command, []string) error { return opts.Check() })
-	cmd.Flags().StringVar(&opts.Catalog, "catalog", "",
-		"the catalog's `URL`: https:// (REST), thrift:// (Hive), postgres:// (JDBC), glue:, "+
-			"or a Hadoop warehouse at file://, s3:// or gs://")
-	addRESTFlags(cmd, &opts.REST)
-	cmd.Flags().StringVar(&opts.CatalogName, "catalog-name", "",
-		"the `NAME` of the JDBC catalog, if its database holds several")
-	cmd.Flags().StringVar(&opts.PasswordFile, "catalog-password-file", "",
-		"log in to the JDBC catalog's database with the password in this `FILE`")
-	cmd.Flags().BoolVar(&opts.Insecure, "catalog-insecure", false,
-		"allow a catalog or storage endpoint without TLS on another host, if something else encrypts the traffic")
-	cmd.Flags().StringArrayVar(&opts.Properties, "property", nil,
-		"a setting of the storage or of Glue, such as s3.endpoint, given as `NAME=VALUE`; may be repeated")
-	cmd.Flags().Func("relocate",
-		"read what is under the folder OLD from NEW, given as `OLD=NEW`; may be repeated", opts.Relocations.Add)
+	addCatalogFlags(cmd, &opts)
 	cmdkit.Connect(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		found, err := catalog.Find(ctx, args[0], opts)
 		if err != nil {
@@ -82,6 +69,24 @@ func onTable(cmd *cobra.Command, how access, work tableWork) *cobra.Command {
 		return work(ctx, result, err)
 	})
 	return cmd
+}
+
+// addCatalogFlags adds the flags for finding tables. The caller must call [catalog.Options.Check] after parsing.
+func addCatalogFlags(cmd *cobra.Command, opts *catalog.Options) {
+	cmd.Flags().StringVar(&opts.Catalog, "catalog", "",
+		"the catalog's `URL`: https:// (REST), thrift:// (Hive), postgres:// (JDBC), glue:, "+
+			"or a Hadoop warehouse at file://, s3:// or gs://")
+	addRESTFlags(cmd, &opts.REST)
+	cmd.Flags().StringVar(&opts.CatalogName, "catalog-name", "",
+		"the `NAME` of the JDBC catalog, if its database holds several")
+	cmd.Flags().StringVar(&opts.PasswordFile, "catalog-password-file", "",
+		"log in to the JDBC catalog's database with the password in this `FILE`")
+	cmd.Flags().BoolVar(&opts.Insecure, "catalog-insecure", false,
+		"allow a catalog or storage endpoint without TLS on another host, if something else encrypts the traffic")
+	cmd.Flags().StringArrayVar(&opts.Properties, "property", nil,
+		"a setting of the storage or of Glue, such as s3.endpoint, given as `NAME=VALUE`; may be repeated")
+	cmd.Flags().Func("relocate",
+		"read what is under the folder OLD from NEW, given as `OLD=NEW`; may be repeated", opts.Relocations.Add)
 }
 
 func addRESTFlags(cmd *cobra.Command, opts *catalog.REST) {

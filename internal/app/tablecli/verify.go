@@ -93,12 +93,15 @@ func printReport(w io.Writer, report interface{ WriteText(io.Writer) error }, as
 	if err != nil {
 		return err
 	}
-	escaped := steering.ReplaceAllStringFunc(string(encoded), func(character string) string {
+	_, err = fmt.Fprintln(w, escapeSteering(encoded))
+	return err
+}
+
+func escapeSteering(encoded []byte) string {
+	return steering.ReplaceAllStringFunc(string(encoded), func(character string) string {
 		r, _ := utf8.DecodeRuneInString(character)
 		return fmt.Sprintf(`\u%04x`, r)
 	})
-	_, err = fmt.Fprintln(w, escaped)
-	return err
 }
 
 // steering matches what encoding/json leaves in a string, though it can steer a terminal or reorder a line.
