@@ -60,7 +60,8 @@ func main() {
 		{"calls", r.calls}, {"streams", r.streams}, {"files", r.files}, {"growth", r.growth},
 		{"growth-lists", r.largerLists}, {"growth-scans", r.largerScans},
 		{"cloud", r.cloud}, {"hub", r.hub}, {"tenants", r.flood}, {"tenants", r.weights}, {"tenants", r.policies},
-		{"footprint", r.footprint}, {"tables", r.tables}, {"scans", r.scans}, {"baseline", r.againstBaseline},
+		{"footprint", r.footprint}, {"tables", r.tables}, {"inventory", r.inventory},
+		{"scans", r.scans}, {"baseline", r.againstBaseline},
 	} {
 		if wanted.MatchString(part.name) {
 			l.scoped(part.run)
