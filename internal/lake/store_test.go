@@ -94,6 +94,9 @@ func TestS3(t *testing.T) {
 		}
 		wantListing(t, find(t, "m", opts).Storage.Walk(t.Context(), "s3://lake/many"), want...)
 	})
+	t.Run("a warehouse", func(t *testing.T) {
+		testWarehouse(t, opts, "s3a://lake/", func(key string, content []byte) { server.Put(t, key, content) })
+	})
 	t.Run("a table", func(t *testing.T) {
 		fixture := tabletest.Shared(t, "customers")
 		location := server.PutDir(t, "customers", fixture.Dir)
