@@ -37,7 +37,8 @@ func TestJDBC(t *testing.T) {
 		wantList(t, opts, []string{"*.*.*"}, "db.eu.u")
 		s := connect(t, opts)
 		wantAll(t, s, all)
-		if found, err := s.Find(t.Context(), catalog.Name{"db", "eu.u"}); err != nil || found.MetadataPath != "/dotted" {
+		found, err := s.Find(t.Context(), catalog.Name{"db", "eu.u"})
+		if err != nil || found.MetadataPath != "/dotted" {
 			t.Errorf("by its parts the table is %+v, or %v", found, err)
 		}
 	}
@@ -90,10 +91,11 @@ func TestJDBC(t *testing.T) {
 		testutil.Must(t, err)
 		db.Stop()
 		var found atomic.Int64
-		err = s.FindEach(t.Context(), tables, func(_ context.Context, _ catalog.Name, _ *catalog.Found, err error) error {
+		count := func(_ context.Context, _ catalog.Name, _ *catalog.Found, err error) error {
 			found.Add(1)
 			return err
-		})
+		}
+		err = s.FindEach(t.Context(), tables, count)
 		if err != nil || int(found.Load()) != 10000+len(all) {
 			t.Errorf("found %d tables, and %v", found.Load(), err)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/table/expr"
 	"github.com/keyberg/keyberg/internal/testing/catalogtest"
 	"github.com/keyberg/keyberg/internal/testing/certtest"
+	"github.com/keyberg/keyberg/internal/testing/pgtest"
 	"github.com/keyberg/keyberg/internal/testing/rangertest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
@@ -277,4 +278,21 @@ func TestAMaskOnAForgottenNameRefusesTheTable(t *testing.T) {
 	wantFailure(t, s.start().as("bob").refusal(command(written)), fault.Denied, "restrictions cannot be applied")
 	wantLogged(t, s.reader, "which the table lacks")
 	wantRows(t, s.as("ann").rows(command(written, `"endpoints": 1`)), plainRows(0, 10)...)
+}
+
+func TestTablesAreFoundInAJDBCCatalog(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{}))
+	s.tables = "sales.*"
+	db := pgtest.Start(t)
+	db.Exec(`CREATE TABLE iceberg_tables(
+		catalog_name text, table_namespace text, table_name text, metadata_location text)`)
+	namespace, name, _ := strings.Cut(written, ".")
+	db.Exec(`INSERT INTO iceberg_tables VALUES ('lake', $1, $2, $3), ('other', $1, $2, '/absent')`,
+		namespace, name, s.table.MetadataPath())
+	s.catalog = fmt.Sprintf("url: %q, name: lake, password_file: %q",
+		"postgres://test@"+db.Address+"/postgres", certtest.File(t, pgtest.Password))
+	ann := s.start().as("ann")
+	wantRows(t, ann.rows(command(written, `"endpoints": 1`)), plainRows(0, 10)...)
+	wantRows(t, ann.listing(), written+" id name")
 }
