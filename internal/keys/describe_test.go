@@ -30,14 +30,16 @@ func TestDescribe(t *testing.T) {
 					r.restart(ttl)
 					key := r.generate(req)
 					r.rotate()
-					want(r, "old", r.describe(moved, key), keys.Description{Provider: "local", MasterKey: "a", Version: 1})
+					first := keys.Description{Provider: "local", MasterKey: "a", Version: 1}
+					want(r, "old", r.describe(moved, key), first)
 					want(r, "new", r.describe(moved, r.generate(req)).Version, 2)
 					want(r, "newest", r.describe(moved, keys.Key{}).Version, 2)
 				},
 				"tells a previous key, and caches nothing": func(r *rig) {
 					key := r.generate(under("older", req))
 					r.restart(ttl)
-					want(r, "old", r.describe(moved, key), keys.Description{Provider: "old", MasterKey: "b", Previous: true})
+					older := keys.Description{Provider: "old", MasterKey: "b", Previous: true}
+					want(r, "old", r.describe(moved, key), older)
 					want(r, "entries", r.cache.Stats().Entries, 0)
 				},
 				"is not answered by the cache, and evicts nothing": func(r *rig) {

@@ -24,8 +24,9 @@ func TestDescribeThroughAHubNeedsNoRightToUnwrap(t *testing.T) {
 	if err != nil || got != want {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
+	fingerprint := audit.Fingerprint(key.Wrapped)
 	if !slices.ContainsFunc(hub.Audit(), func(line audit.Line) bool {
-		return line.Operation == "describe" && line.Outcome == "OK" && line.Fingerprint == audit.Fingerprint(key.Wrapped)
+		return line.Operation == "describe" && line.Outcome == "OK" && line.Fingerprint == fingerprint
 	}) {
 		t.Errorf("the hub did not audit it: %+v", hub.Audit())
 	}

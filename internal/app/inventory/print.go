@@ -106,9 +106,10 @@ func (s Summary) Lines() (lines []string) {
 		s.Verdicts[Blocks], s.Verdicts[Unknown], s.Verdicts[Ready])
 	switch s.Result {
 	case Needed:
-		return append(lines, fmt.Sprintf("Do not destroy it: tables need %s (%s). Run rewrap_keys on them.", doomed, tally))
+		return append(lines, fmt.Sprintf("Destroy nothing: tables need %s (%s).", doomed, tally),
+			"Run rewrap_keys on them, and ask again.")
 	case Incomplete:
-		return append(lines, fmt.Sprintf("Do not destroy it: cannot tell whether a table needs %s (%s).", doomed, tally))
+		return append(lines, fmt.Sprintf("Destroy nothing: cannot tell whether a table needs %s (%s).", doomed, tally))
 	}
 	return append(lines, fmt.Sprintf("No table of this catalog needs %s (%s).", doomed, tally),
 		"Other catalogs, backups, old metadata.json files and sealed files were not looked at.")

@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/testing/awstest"
 	"github.com/keyberg/keyberg/internal/testing/catalogtest"
 	"github.com/keyberg/keyberg/internal/testing/daemontest"
+	"github.com/keyberg/keyberg/internal/testing/gcptest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
 	"github.com/keyberg/keyberg/internal/testing/vaulttest"
 )
@@ -265,4 +266,34 @@ keys: [{match: alias/sales, provider: aws, previous: [{provider: aws, key: %q}]}
 	e.want("--key-id alias/sales --min-version 2", 3, "tells no version")
 	e.encrypted("s.old", "alias/sales", e.wrap(former, client.Direct))
 	e.want("--key-id alias/sales --min-version 1", 1, "previous provider")
+}
+
+func TestInventoryOnGoogle(t *testing.T) {
+	kms := gcptest.Start(t)
+	key := kms.CreateKey(t)
+	e := newEstate(t, daemontest.Start(t,
+		noUnwrap+fmt.Sprintf("providers: {gcp: {type: gcpkms, endpoint: %q, insecure: true}}", kms.Endpoint)))
+	e.encrypted("s.t", key, e.wrap(key, client.Direct))
+	kms.Rotate(t, key)
+	ask := "--min-version 2 --key-id " + key
+	e.want(ask, 3, "gcp unknown", "does not tell its version")
+	e.encrypted("s.t", key, e.wrap(key, client.Direct))
+	e.want(ask, 0, "gcp 2")
+}
+
+func TestInventoryWaitsForItsQuota(t *testing.T) {
+	daemon := daemontest.New(t, noUnwrap+"resource_groups: {file: groups.json}")
+	const groups = `{"selectors": [{"group": "all"}],
+		"rootGroups": [{"name": "all", "hardConcurrencyLimit": 20, "requestsPerSecond": 10}]}`
+	testutil.Must(t, os.WriteFile(daemon.Path("groups.json"), []byte(groups), 0o600))
+	daemon.Start()
+	e := newEstate(t, daemon)
+	key := e.wrap("a", client.Direct)
+	for i := range 20 {
+		e.encrypted(fmt.Sprintf("s.t%02d", i), "a", key)
+	}
+	tables := e.want("--key-id a --min-version 1", 0, "ready: 20")
+	if !slices.IsSortedFunc(tables, func(a, b inventory.Table) int { return strings.Compare(a.Name, b.Name) }) {
+		t.Errorf("the tables are out of order: %+v", tables)
+	}
 }
