@@ -32,7 +32,12 @@ public final class Server {
     catalog.setConf(new Configuration());
     catalog.initialize(
         "reference",
-        Map.of("uri", "jdbc:sqlite:" + folder + "/catalog.db", "warehouse", folder, "clients", "1"));
+        Map.of(
+            "uri", "jdbc:sqlite:" + folder + "/catalog.db",
+            "warehouse", folder,
+            "clients", "1",
+            // This has views, which a client looks for before it replaces a table.
+            "jdbc.schema-version", "V1"));
     ServletContextHandler context = new ServletContextHandler();
     context.addServlet(
         new ServletHolder(new RESTCatalogServlet(new RESTCatalogAdapter(catalog))), "/*");

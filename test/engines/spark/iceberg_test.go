@@ -27,7 +27,13 @@ func (l *lab) create(t *testing.T, table, keyID string) {
 // same tables. Each change is "name=value", or "name=" to leave a setting out.
 func (l *lab) catalog(t *testing.T, name string, changes ...string) {
 	t.Helper()
-	settings := lakeSettings(l.example(t, sparkPage, "Set up", "properties"))
+	l.catalogOf(t, stockHive, name, changes...)
+}
+
+// catalogOf is catalog with the settings under another heading of the docs.
+func (l *lab) catalogOf(t *testing.T, heading, name string, changes ...string) {
+	t.Helper()
+	settings := lakeSettings(l.example(t, sparkPage, heading, "properties"))
 	for _, change := range changes {
 		key, value, _ := strings.Cut(change, "=")
 		settings["."+key] = value
@@ -89,14 +95,23 @@ func (l *lab) wantEncrypted(t *testing.T, table string) {
 }
 
 func (l *lab) testManual(t *testing.T) {
-	l.Run(t, l.example(t, sparkPage, "Create a table", "sql"))
+	l.WantFailure(t, "CREATE TABLE lake.shop.v2 (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
+		"Invalid properties for v2")
+
+	l.catalogOf(t, "Set up", "ours", "type=hive", "uri=")
+	create := strings.ReplaceAll(l.example(t, sparkPage, "Create a table", "sql"), "lake.", "ours.")
+	if l.IsIceberg("1.11.0") {
+		l.WantFailure(t, "SHOW TABLES IN ours.shop", "needs Iceberg 1.12")
+		l.create(t, "lake.shop.orders", "sales")
+		l.WantFailure(t, "CALL lake.system.rewrite_manifests('shop.orders')", "plaintext", "upgrade to 1.12")
+		return
+	}
+	l.Run(t, create)
 	l.Want(t, "SELECT * FROM lake.shop.orders", "1,apple", "2,pear")
 	l.wantEncrypted(t, "orders")
 	if files := l.keylessFiles(t, "lake.shop.orders"); len(files) > 0 {
 		t.Errorf("these files have no key: %q", files)
 	}
-	l.WantFailure(t, "CREATE TABLE lake.shop.v2 (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
-		"Invalid properties for v2")
 }
 
 func (l *lab) testTableLife(t *testing.T) {
@@ -164,12 +179,14 @@ func (l *lab) testTableLife(t *testing.T) {
 	l.WantFailure(t, "SELECT * FROM late.shop.life", "KEY_DISABLED")
 }
 
-// testOtherCatalog is the docs' warning, and the control for every search for
-// plaintext: each must find it here.
+// testOtherCatalog sees the guard load from spark.jars. Its plain table is the
+// control for every search for plaintext: each must find it here.
 func (l *lab) testOtherCatalog(t *testing.T) {
 	warehouse := t.TempDir()
 	l.catalog(t, "hadoop", "type=hadoop", "warehouse="+warehouse)
-	l.create(t, "hadoop.shop.plain", "sales")
+	l.WantFailure(t, "CREATE TABLE hadoop.shop.plain (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
+		"set spark.sql.catalog.hadoop to io.keyberg.spark.KeybergCatalog")
+	l.Run(t, "CREATE TABLE hadoop.shop.plain (id INT, item STRING) USING iceberg TBLPROPERTIES ("+uncompressed+")")
 	l.Run(t, "INSERT INTO hadoop.shop.plain VALUES (1, '"+marker+"')")
 
 	data := filepath.Join(warehouse, "shop", "plain", "data")

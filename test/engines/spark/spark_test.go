@@ -23,6 +23,9 @@ const (
 	sparkPage   = "../../../docs/how-to/spark.md"
 	parquetPage = "../../../docs/how-to/parquet.md"
 
+	// stockHive heads the settings of the lab's catalog "lake", which has the KMS client alone.
+	stockHive = "Iceberg's own Hive catalog"
+
 	// marker is in rows, and so must be in no encrypted file.
 	marker = "TOP-SECRET-MARKER"
 
@@ -116,8 +119,8 @@ func newLab(t *testing.T) *lab {
 	l.paths = strings.NewReplacer(
 		"/opt/keyberg/keyberg-client.jar", enginetest.Jar(t),
 		"unix:///run/keyberg/keyberg.sock", l.daemon.Address)
-	settings := l.example(t, sparkPage, "Set up",
-		"properties") + l.example(t, parquetPage, "Set up Spark", "properties")
+	settings := l.example(t, sparkPage, stockHive, "properties") +
+		l.example(t, parquetPage, "Set up Spark", "properties")
 	l.Session = sparktest.Start(t, sparktest.Config{Install: "./install", Settings: settings, JavaOptions: quickStart})
 	l.Run(t, "CREATE NAMESPACE lake.shop")
 	return l

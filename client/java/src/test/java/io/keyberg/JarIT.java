@@ -53,7 +53,8 @@ class JarIT extends DaemonCase {
     assertThrows(ClassNotFoundException.class, () -> Class.forName("io.grpc.Channel"));
     String allowed =
         "io/keyberg/(shaded/.*|(iceberg/|parquet/|spark/)?[^/]*)\\.class"
-            + "|META-INF/(MANIFEST.MF|LICENSE|NOTICE|licenses/.*\\.txt|maven/.*|services/io\\.keyberg\\.shaded\\..*)";
+            + "|META-INF/(MANIFEST.MF|LICENSE|NOTICE|licenses/.*\\.txt|maven/.*|services/io\\.keyberg\\.shaded\\..*)"
+            + "|META-INF/services/org.apache.spark.sql.SparkSessionExtensionsProvider";
     assertEquals(List.of(), entries().stream().filter(name -> !name.matches(allowed)).toList());
   }
 
@@ -138,6 +139,7 @@ class JarIT extends DaemonCase {
             "Result",
             "RewrapKeys",
             "StreamForm",
+            "TableGuard",
             "WrappedKey"),
         found);
   }

@@ -1,5 +1,9 @@
 package io.keyberg.spark;
 
+import static org.apache.iceberg.TableProperties.ENCRYPTION_TABLE_KEY;
+import static org.apache.iceberg.TableProperties.GC_ENABLED;
+import static org.apache.iceberg.TableProperties.GC_ENABLED_DEFAULT;
+
 import io.keyberg.iceberg.EncryptingCatalog;
 import java.util.Map;
 import java.util.TreeMap;
@@ -7,6 +11,12 @@ import java.util.stream.Stream;
 import org.apache.iceberg.CatalogProperties;
 import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.catalog.Catalog;
+import org.apache.iceberg.catalog.TableIdentifier;
+import org.apache.iceberg.common.DynFields;
+import org.apache.iceberg.exceptions.NoSuchTableException;
+import org.apache.iceberg.spark.PathIdentifier;
+import org.apache.iceberg.spark.SparkCatalog;
+import org.apache.iceberg.util.PropertyUtil;
 import org.apache.spark.sql.connector.catalog.Identifier;
 import org.apache.spark.sql.connector.catalog.procedures.UnboundProcedure;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
@@ -19,18 +29,54 @@ import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 public final class KeybergCatalog extends Spark35Catalog {
   private static final String INNER_TYPE = "keyberg.catalog-type";
   private static final String INNER_IMPL = "keyberg.catalog-impl";
+  private static final String REST_PURGE = "rest-catalog-purge";
 
   private EncryptingCatalog encryptingCatalog;
+  private boolean purgesOnServer;
 
   /** Spark calls this, and then {@link #initialize}. */
   public KeybergCatalog() {}
 
   @Override
   protected Catalog buildIcebergCatalog(String name, CaseInsensitiveStringMap options) {
-    Catalog built =
-        super.buildIcebergCatalog(name, new CaseInsensitiveStringMap(encrypting(options)));
+    Map<String, String> settings = encrypting(options);
+    Catalog built = super.buildIcebergCatalog(name, new CaseInsensitiveStringMap(settings));
     encryptingCatalog = (EncryptingCatalog) built;
+    purgesOnServer = options.getBoolean(REST_PURGE, false) && isRest(settings);
+    if (purgesOnServer) {
+      // SparkCatalog allows the option only with its own RESTCatalog, and has no hook for this.
+      DynFields.builder().hiddenImpl(SparkCatalog.class, "restCatalogPurge").build(this).set(false);
+    }
     return built;
+  }
+
+  private static boolean isRest(Map<String, String> settings) {
+    return CatalogUtil.ICEBERG_CATALOG_TYPE_REST.equalsIgnoreCase(settings.get(INNER_TYPE))
+        || CatalogUtil.ICEBERG_CATALOG_REST.equals(settings.get(INNER_IMPL));
+  }
+
+  /**
+   * Drops a table and deletes its files. SparkCatalog would drop an encrypted table before it knew
+   * whether it may have the key, and a server cannot read that table's manifests at all.
+   */
+  @Override
+  public boolean purgeTable(Identifier ident) {
+    if (ident instanceof PathIdentifier) {
+      return super.purgeTable(ident);
+    }
+    TableIdentifier table = buildIdentifier(ident);
+    Map<String, String> properties;
+    try {
+      icebergCatalog().invalidateTable(table);
+      properties = icebergCatalog().loadTable(table).properties();
+    } catch (NoSuchTableException e) {
+      return false;
+    }
+    boolean ownsFiles = PropertyUtil.propertyAsBoolean(properties, GC_ENABLED, GC_ENABLED_DEFAULT);
+    if (ownsFiles && (purgesOnServer || properties.containsKey(ENCRYPTION_TABLE_KEY))) {
+      return icebergCatalog().dropTable(table, true);
+    }
+    return super.purgeTable(ident);
   }
 
   /** Returns the catalog of Iceberg's API, without the session's cache of tables. */
