@@ -1,12 +1,14 @@
 package keys_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/keyberg/keyberg/cache"
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/keys"
+	"github.com/keyberg/keyberg/internal/keys/quota"
 	"github.com/keyberg/keyberg/providers"
 )
 
@@ -14,6 +16,12 @@ func fresh(req keys.Request) keys.Request {
 	req.Fresh = true
 	return req
 }
+
+// spent is a tenant that has used up its KMS calls.
+type spent struct{}
+
+func (spent) ProviderCall(context.Context) error { return fault.ErrQuotaSpent }
+func (spent) CacheShare() *cache.Share           { return nil }
 
 func TestFresh(t *testing.T) {
 	for _, req := range []keys.Request{direct, enveloped} {
@@ -26,6 +34,12 @@ func TestFresh(t *testing.T) {
 					want(r, "cached", r.opens(fresh(req), key.Wrapped, key).Cached, false)
 					want(r, "cached for others", r.opens(req, key.Wrapped, key).Cached, true)
 					want(r, "calls", r.kms.calls, 2)
+				},
+				"a spent quota fails it, and evicts nothing": func(r *rig) {
+					key := r.generate(req)
+					r.opens(req, key.Wrapped, key)
+					r.fails(fault.QueueFull)(r.Unwrap(quota.With(r.Context(), spent{}), fresh(req), key.Wrapped))
+					want(r, "cached", r.opens(req, key.Wrapped, key).Cached, true)
 				},
 				"a refusal evicts": func(r *rig) {
 					key := r.generate(req)
