@@ -12,6 +12,8 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.GenericBlobMetadata;
 import org.apache.iceberg.GenericStatisticsFile;
 import org.apache.iceberg.HasTableOperations;
@@ -22,6 +24,8 @@ import org.apache.iceberg.Table;
 import org.apache.iceberg.TableMetadataParser;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.exceptions.NotFoundException;
+import org.apache.iceberg.hadoop.HadoopFileIO;
+import org.apache.iceberg.io.InputFile;
 import org.apache.iceberg.puffin.Blob;
 import org.apache.iceberg.puffin.Puffin;
 import org.apache.iceberg.puffin.PuffinReader;
@@ -33,6 +37,9 @@ import org.junit.jupiter.params.provider.CsvSource;
 /** Tests the two kinds of file that keyberg, and not Iceberg, encrypts. */
 class TableFilesIT extends CatalogCase {
   private static final Map<String, String> HIDDEN = encrypted("keyberg.encrypt-metadata", "true");
+  private static final Path GOLDEN =
+      Path.of("../../internal/testing/tabletest/testdata").toAbsolutePath().normalize();
+  private static final String GOLDEN_WAREHOUSE = "file:" + GOLDEN.resolve("warehouse");
 
   private static StatisticsFile writeStatistics(Table table, String name) throws IOException {
     String path = ((HasTableOperations) table).operations().metadataFileLocation(name);
@@ -137,6 +144,49 @@ class TableFilesIT extends CatalogCase {
     Table other = encrypting("jdbc").loadTable(ORDERS);
     other.updateProperties().remove("keyberg.encrypt-metadata").commit();
     assertRefused("now is not", () -> append(open, 1));
+  }
+
+  /**
+   * This class is public so that Iceberg can load it. It reads the golden table where that lies.
+   */
+  public static final class RelocatingFileIO extends HadoopFileIO {
+    private static final long serialVersionUID = 1L;
+
+    @Override
+    public InputFile newInputFile(String path) {
+      return super.newInputFile(path.replaceFirst("^file:/tmp/warehouse/", GOLDEN_WAREHOUSE + "/"));
+    }
+
+    @Override
+    public InputFile newInputFile(String path, long length) {
+      return newInputFile(path);
+    }
+  }
+
+  /** The catalog wrote this table once, and every later version must read it. */
+  @Test
+  void theGoldenTableOpens() throws Exception {
+    daemon.kill();
+    Files.write(daemon.file("keyring.json"), Files.readAllBytes(GOLDEN.resolve("keyring.json")));
+    daemon.start();
+    Map<String, String> settings =
+        daemon.settings(
+            "keyberg.catalog-type",
+            "hadoop",
+            "warehouse",
+            GOLDEN_WAREHOUSE,
+            "io-impl",
+            RelocatingFileIO.class.getName());
+    try (EncryptingCatalog catalog =
+        (EncryptingCatalog)
+            CatalogUtil.loadCatalog(
+                EncryptingCatalog.class.getName(), "lake", settings, new Configuration())) {
+      Table table = catalog.loadTable(TableIdentifier.of("shop", "cards"));
+      assertEquals(List.of(1, 2), ids(table));
+      assertEquals("ann and bob", readStatistics(table, table.statisticsFiles().get(0).path()));
+      assertEquals(
+          1, table.newPartitionStatisticsScan().scan().iterator().next().dataRecordCount());
+    }
   }
 
   /** These files were written once, and must open in every later version. */
