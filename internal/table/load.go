@@ -68,7 +68,8 @@ func Fetch(ctx context.Context, storage lake.Storage, path string, hash []byte) 
 	}
 	// So whoever sees the property on a table knows that its metadata is authentic.
 	if strings.EqualFold(t.Properties()[EncryptMetadataProperty], "true") {
-		return nil, t.File().Fault(Plaintext, "it is not encrypted, though it has the property %s", EncryptMetadataProperty)
+		return nil, t.File().Fault(Plaintext, "it is not encrypted, though it has the property %s",
+			EncryptMetadataProperty)
 	}
 	return &Fetched{KeyID: t.KeyID, table: t}, nil
 }

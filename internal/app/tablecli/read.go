@@ -77,7 +77,8 @@ func readCommand(con cmdkit.Console) *cobra.Command {
 		}
 		return nil
 	}
-	return onTable(cmd, access{appliesRestrictions: true}, func(ctx context.Context, t opened, openErr error) (err error) {
+	restricted := access{appliesRestrictions: true}
+	return onTable(cmd, restricted, func(ctx context.Context, t opened, openErr error) (err error) {
 		defer func() { err = forPeople(err) }()
 		if openErr != nil {
 			return openErr

@@ -138,7 +138,7 @@ func (h *Header) missingMember() string {
 func readFull(r io.Reader, p []byte) error {
 	_, err := io.ReadFull(r, p)
 	// A wrapped EOF is the failure of a connection, and says nothing about the file.
-	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // See above.
+	if err == io.EOF || err == io.ErrUnexpectedEOF {
 		return ErrCut
 	}
 	return err

@@ -69,7 +69,8 @@ func Take(ctx context.Context, t *table.Table, snapshots []icetable.Snapshot) *T
 	tree.Files = slices.Clone(tree.Lists)
 	Each(tree.Lists, readers, func(list *Node) { tree.readList(ctx, t, list) })
 	// Only now is it known which manifests' keys are exposed.
-	Each(slices.Clone(tree.Files[len(tree.Lists):]), readers, func(manifest *Node) { tree.readManifest(ctx, t, manifest) })
+	manifests := slices.Clone(tree.Files[len(tree.Lists):])
+	Each(manifests, readers, func(manifest *Node) { tree.readManifest(ctx, t, manifest) })
 
 	chosen := map[int64]bool{}
 	for _, snapshot := range snapshots {

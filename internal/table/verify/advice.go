@@ -69,11 +69,12 @@ const adviceForOldMetadata = "Anyone with access to storage can read the schema 
 
 // adviceForUnopened is for a fault that keeps metadata.json from opening.
 func adviceForUnopened(problem table.Problem) string {
-	const restore = "restore metadata.json from a backup or an earlier version in storage, and find out who wrote to it."
+	const restore = "restore metadata.json from a backup or an earlier version in storage, " +
+		"and find out who wrote to it."
 	switch problem {
 	case table.Plaintext:
-		return "If one of Iceberg's own catalogs set " + table.EncryptMetadataProperty + ", unset it with that catalog, " +
-			"and set it again with keyberg's. Otherwise " + restore
+		return "If one of Iceberg's own catalogs set " + table.EncryptMetadataProperty +
+			", unset it with that catalog, and set it again with keyberg's. Otherwise " + restore
 	case table.KeyMissing:
 		return "Check that the daemon has the master key that wrote the table, " +
 			"and that metadata.json is the catalog's. If so, " + restore

@@ -57,7 +57,7 @@ func (r *run) findOrphans(ctx context.Context, tree *filetree.Tree) {
 		return
 	}
 	found := r.report.Orphans
-	r.note("Orphans: %d in plaintext (%s), and %d encrypted (%s), which are harmless.", found.PlaintextFiles,
+	r.note("Orphans: %d in plaintext (%s) and %d encrypted (%s). Encrypted ones are harmless.", found.PlaintextFiles,
 		text.Size(found.PlaintextBytes), found.EncryptedFiles, text.Size(found.EncryptedBytes))
 }
 
@@ -188,7 +188,8 @@ func (s *search) check(ctx context.Context, entry lake.Entry) {
 		s.add(Finding{table.Plaintext, table.MetadataFile, entry.Path,
 			"it is another version of the table's encrypted metadata.json, in plaintext", adviceForOldMetadata})
 	default:
-		s.find(f, table.Plaintext, "it is not encrypted, and the table does not name it; it has %s, and was written at %s",
+		s.find(f, table.Plaintext,
+			"it is not encrypted, and the table does not name it; it has %s, and was written at %s",
 			text.Size(entry.Size), entry.Modified.UTC().Format(time.RFC3339))
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -71,7 +71,8 @@ func TestOnlyPlaintextOrphansAreFindings(t *testing.T) {
 	var shards []*verify.Report
 	encrypted := 0
 	for i := range uint64(3) {
-		shards = append(shards, check(t, fixture, verify.Options{Orphans: true, Shard: verify.Shard{Index: i, Count: 3}}))
+		opts := verify.Options{Orphans: true, Shard: verify.Shard{Index: i, Count: 3}}
+		shards = append(shards, check(t, fixture, opts))
 		encrypted += shards[i].Orphans.EncryptedFiles
 	}
 	if !slices.Equal(findings(shards...), findings(whole)) || encrypted != 3 {
@@ -118,7 +119,9 @@ func TestPlaintextVersionsOfEncryptedMetadataAreFindings(t *testing.T) {
 
 	plain := tabletest.Write(t, tabletest.Options{NoExpected: true})
 	_, content = plain.ReadMetadata(t)
-	put(t, plain.Dir, map[string]string{"metadata/0.metadata.json": string(content), "metadata/2.metadata.json": `{"fo`})
+	put(t, plain.Dir, map[string]string{
+		"metadata/0.metadata.json": string(content), "metadata/2.metadata.json": `{"fo`,
+	})
 	wantOrphans(t, check(t, plain, verify.Options{Orphans: true}), 0)
 }
 
