@@ -32,6 +32,13 @@
 
   <dependencies>
     <dependency>
+      <groupId>io.keyberg</groupId><artifactId>keyberg-client</artifactId><version>0</version>
+      <scope>system</scope><systemPath>${keyberg.jar}</systemPath>
+    </dependency>
+    <dependency>
+      <groupId>org.xerial</groupId><artifactId>sqlite-jdbc</artifactId><version>3.50.3.0</version>
+    </dependency>
+    <dependency>
       <groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter</artifactId><version>6.1.3</version>
     </dependency>
     <dependency>
@@ -149,10 +156,8 @@
             --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/java.net=ALL-UNNAMED
             --add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/java.util=ALL-UNNAMED
           </argLine>
-          <additionalClasspathElements><element>${keyberg.jar}</element></additionalClasspathElements>
           <systemPropertyVariables>
             <keyberg.test.bin>${keyberg.bin}</keyberg.test.bin>
-            <keyberg.test.jar>${keyberg.jar}</keyberg.test.jar>
             <keyberg.test.page>${project.basedir}/../../../docs/how-to/flink.md</keyberg.test.page>
           </systemPropertyVariables>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>

@@ -5,36 +5,62 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assertions.fail;
 
+import io.keyberg.KeybergClient;
+import io.keyberg.KeybergException;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
-/** The real daemon, on a keyring. It allows the key "sales" and denies "payroll". */
+/** The real daemon, on a keyring. It denies the key "payroll", and caches nothing. */
 final class Daemon {
   private final Path dir;
   private final Process process;
 
   Daemon(Path dir) throws IOException, InterruptedException {
     this.dir = dir;
-    for (String key : List.of("sales", "payroll")) {
+    for (String key : List.of("sales", "payroll", "old", "new")) {
       assertEquals(0, start("keyring", "create", key, "--keyring", "keyring.json").waitFor());
     }
-    Files.writeString(
-        dir.resolve("keyberg.yaml"),
-        """
-        listen: [{address: "%s"}]
-        providers: {local: {type: keyring, path: keyring.json}}
-        audit: {path: audit.jsonl}
-        policy:
-          rules: [{users: ["uid:*"], keys: [sales], actions: [wrap, unwrap]}]
-        """
-            .formatted(address()));
+    configure("key: old");
     // The client waits for a daemon that is starting.
     process = start("serve", "--config", "keyberg.yaml");
     Runtime.getRuntime().addShutdownHook(new Thread(process::destroy));
+  }
+
+  /** Sets where the key id "moving" leads. A running daemon follows after a moment. */
+  void configure(String route) throws IOException {
+    Path next = dir.resolve("next.yaml");
+    Files.writeString(
+        next,
+        """
+        listen: [{address: "%s"}]
+        providers: {local: {type: keyring, path: keyring.json}}
+        keys: [{match: moving, provider: local, %s}, {match: "*", provider: local}]
+        cache: {ttl: 0s}
+        audit: {path: audit.jsonl}
+        policy:
+          rules: [{users: ["uid:*"], keys: [sales, moving, old, new], actions: [wrap, unwrap, rewrap]}]
+        """
+            .formatted(address(), route));
+    Files.move(next, dir.resolve("keyberg.yaml"), StandardCopyOption.ATOMIC_MOVE);
+  }
+
+  /** Reports whether the key id "moving" opens what this master key wraps. */
+  boolean leadsTo(String masterKey) {
+    KeybergClient client = new KeybergClient(Map.of("keyberg.address", address()));
+    byte[] wrapped = client.wrapKey(masterKey, new byte[16], null).wrapped();
+    try {
+      client.unwrapKey("moving", wrapped, null);
+      return true;
+    } catch (KeybergException e) {
+      assertEquals(KeybergException.BAD_CIPHERTEXT, e.reason());
+      return false;
+    }
   }
 
   String address() {

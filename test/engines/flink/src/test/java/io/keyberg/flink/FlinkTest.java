@@ -6,6 +6,8 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import io.keyberg.iceberg.EncryptingCatalog;
+import io.keyberg.iceberg.RewrapKeys;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
@@ -15,22 +17,26 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.function.BooleanSupplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.core.execution.JobClient;
 import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.types.Row;
 import org.apache.flink.util.CloseableIterator;
 import org.apache.flink.util.ExceptionUtils;
+import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.shaded.org.apache.avro.file.DataFileReader;
 import org.apache.iceberg.shaded.org.apache.avro.generic.GenericDatumReader;
 import org.apache.iceberg.shaded.org.apache.avro.generic.GenericRecord;
 import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
@@ -38,6 +44,7 @@ import org.junit.jupiter.api.function.Executable;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Flink SQL on encrypted Iceberg tables. The catalog and the first table come from the docs. */
 @Timeout(180)
@@ -46,19 +53,21 @@ class FlinkTest {
   private static final String PLAIN =
       "'format-version' = '3', 'write.parquet.compression-codec' = 'uncompressed'";
   private static final String ENCRYPTED = PLAIN + ", 'encryption.key-id' = 'sales'";
+  private static final String V2_SINK = "table.exec.iceberg.use-v2-sink";
+  private static final String NEW_SOURCE = "table.exec.iceberg.use-flip27-source";
 
   @TempDir private static Path dir;
   private static Path warehouse;
+  private static String catalogUri;
   private static Daemon daemon;
   private static MiniCluster cluster;
   private static TableEnvironment flink;
 
   @BeforeAll
   static void start() throws Exception {
-    Path jar = Path.of(System.getProperty("keyberg.test.jar"));
-    assertTrue(Files.exists(jar), jar + " is missing: build client/java, or set KEYBERG_JAR");
     daemon = new Daemon(dir);
-    warehouse = dir.resolve("warehouse");
+    warehouse = dir.resolve("warehouse/shop");
+    catalogUri = "jdbc:sqlite:" + dir.resolve("catalog.db") + "?busy_timeout=60000";
     writeHiveSite();
 
     Configuration config = new Configuration();
@@ -96,6 +105,13 @@ class FlinkTest {
     }
   }
 
+  @AfterEach
+  void undoSettings() {
+    flink.getConfig().set("table.dml-sync", "true");
+    flink.getConfig().set(V2_SINK, "false");
+    flink.getConfig().set(NEW_SOURCE, "true");
+  }
+
   @AfterAll
   static void stop() throws Exception {
     try {
@@ -128,24 +144,119 @@ class FlinkTest {
     assertEncrypted("secret");
   }
 
-  @Test
-  void aStreamCommitsAtEachCheckpoint() throws Exception {
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aStreamOfUpsertsNeverWritesAPlaintextFile(boolean v2Sink) throws Exception {
+    flink.getConfig().set(V2_SINK, String.valueOf(v2Sink));
     sql(
         """
-        CREATE TEMPORARY TABLE ticks (id INT) WITH (
+        CREATE TEMPORARY TABLE IF NOT EXISTS ticks (id INT) WITH (
           'connector' = 'datagen', 'rows-per-second' = '10', 'fields.id.kind' = 'sequence',
           'fields.id.start' = '1', 'fields.id.end' = '40')""");
-    sql("CREATE TABLE events (id INT) WITH (%s)".formatted(ENCRYPTED));
-    sql("INSERT INTO events SELECT * FROM ticks");
+    String table = "events_" + v2Sink;
+    sql(
+        """
+        CREATE TABLE %s (id INT, region STRING, PRIMARY KEY (id, region) NOT ENFORCED)
+        PARTITIONED BY (region) WITH (%s, 'write.upsert.enabled' = 'true')"""
+            .formatted(table, ENCRYPTED));
+    sql("INSERT INTO %s SELECT MOD(id, 30), '%s' FROM ticks".formatted(table, MARKER));
     assertEquals(
-        IntStream.rangeClosed(1, 40).mapToObj(id -> "+I[" + id + "]").sorted().toList(),
-        rows("SELECT * FROM events"));
-    assertTrue(
-        files(warehouse.resolve("events")).stream()
-                .filter(file -> file.getFileName().toString().startsWith("snap-"))
-                .count()
-            > 1);
-    assertEncrypted("events");
+        IntStream.range(0, 30).mapToObj(id -> Row.of(id, MARKER).toString()).sorted().toList(),
+        rows("SELECT * FROM " + table));
+
+    int checkpointManifests = 0;
+    for (Path file : files(warehouse.resolve(table))) {
+      assertFalse(file.toString().contains(MARKER), file::toString);
+      if (Files.readString(file, ISO_8859_1).startsWith("KBRGAUX")) {
+        checkpointManifests++;
+      }
+    }
+    // Each checkpoint has one for its data files, and one for its deletes.
+    assertTrue(checkpointManifests > 2, checkpointManifests + " manifests");
+    assertEquals(Set.of(), foldersWithTheMarker(warehouse.resolve(table)));
+    assertEncrypted(table);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void aStreamOutlivesItsMasterKey(boolean v2Sink) throws Exception {
+    String from = v2Sink ? "new" : "old";
+    String to = v2Sink ? "old" : "new";
+    daemon.configure("key: " + from);
+    await(() -> daemon.leadsTo(from) && !daemon.leadsTo(to));
+    TableIdentifier table = TableIdentifier.of("shop", "endless_" + v2Sink);
+    sql(
+        """
+        CREATE TABLE %s (id INT)
+        WITH ('encryption.key-id' = 'moving', 'keyberg.encrypt-metadata' = 'true')"""
+            .formatted(table));
+    sql(
+        """
+        CREATE TEMPORARY TABLE IF NOT EXISTS endless (id INT)
+        WITH ('connector' = 'datagen', 'rows-per-second' = '10')""");
+    flink.getConfig().set(V2_SINK, String.valueOf(v2Sink)).set("table.dml-sync", "false");
+    String insert = "INSERT INTO " + table + " SELECT * FROM endless";
+    JobClient job = flink.executeSql(insert).getJobClient().orElseThrow();
+    try (EncryptingCatalog catalog = openCatalog()) {
+      awaitCommits(job, catalog, table);
+      daemon.configure("key: %s, previous: [{provider: local, key: %s}]".formatted(to, from));
+      await(() -> daemon.leadsTo(to));
+      new RewrapKeys(catalog).table(table);
+      awaitCommits(job, catalog, table);
+      daemon.configure("key: " + to);
+      await(() -> !daemon.leadsTo(from));
+      awaitCommits(job, catalog, table);
+    } finally {
+      job.cancel().exceptionally(ended -> null).join();
+    }
+  }
+
+  private static EncryptingCatalog openCatalog() {
+    EncryptingCatalog catalog = new EncryptingCatalog();
+    catalog.setConf(new org.apache.hadoop.conf.Configuration());
+    catalog.initialize(
+        "lake",
+        Map.of(
+            "keyberg.catalog-type", "jdbc",
+            "uri", catalogUri,
+            "warehouse", warehouse.getParent().toUri().toString(),
+            "keyberg.address", daemon.address()));
+    return catalog;
+  }
+
+  /** Waits for three more snapshots, or throws what the job failed with. */
+  private static void awaitCommits(JobClient job, EncryptingCatalog catalog, TableIdentifier table)
+      throws InterruptedException {
+    int before = catalog.loadTable(table).history().size();
+    await(
+        () -> {
+          if (job.getJobStatus().join().isTerminalState()) {
+            job.getJobExecutionResult().join();
+          }
+          return catalog.loadTable(table).history().size() >= before + 3;
+        });
+  }
+
+  private static void await(BooleanSupplier condition) throws InterruptedException {
+    while (!condition.getAsBoolean()) {
+      Thread.sleep(100);
+    }
+  }
+
+  @Test
+  void metadataTablesCanBeRead() {
+    assertEquals(List.of("+I[append]"), rows("SELECT operation FROM `orders$snapshots`"));
+    assertEquals(List.of("+I[true]"), rows("SELECT is_current_ancestor FROM `orders$history`"));
+    String files = "SELECT file_format FROM `orders$files` LIMIT 1";
+    assertFails("EncryptingFileIO", () -> rows(files));
+    flink.getConfig().set(NEW_SOURCE, "false");
+    assertEquals(List.of("+I[PARQUET]"), rows(files));
+  }
+
+  @Test
+  void aDeniedKeyFailsTheCreate() {
+    assertFails(
+        "DENIED", () -> sql("CREATE TABLE denied (id INT) WITH ('encryption.key-id' = 'payroll')"));
   }
 
   @Test
@@ -214,7 +325,7 @@ class FlinkTest {
     daemon.runTableTool("verify", metadata);
   }
 
-  // The next three pin the page's warnings. When one fails on a newer Iceberg, its warning can go.
+  // The next two pin the page's warnings. When one fails on a newer Iceberg, its warning can go.
 
   @Test
   void theHadoopCatalogWritesPlaintext() throws Exception {
@@ -233,30 +344,18 @@ class FlinkTest {
   }
 
   @Test
-  void metadataTablesCannotBeRead() {
-    for (String name : List.of("snapshots", "history")) {
-      assertFails("Null key metadata buffer", () -> rows("SELECT * FROM `orders$" + name + "`"));
-    }
-  }
-
-  @Test
-  void aDeniedCommitLeavesAPlaintextManifestWithKeysAndValues() throws Exception {
-    Path staging = dir.resolve("staging");
-    for (String table : List.of("denied", "staged")) {
-      String location =
-          table.equals("staged") ? ", 'flink.manifests.location' = '" + staging.toUri() + "'" : "";
-      sql(
-          """
-          CREATE TABLE %s (card STRING)
-          WITH ('format-version' = '3', 'encryption.key-id' = 'payroll'%s)"""
-              .formatted(table, location));
-      assertFails("DENIED", () -> sql("INSERT INTO " + table + " VALUES ('visa')"));
-    }
-    daemon.assertAudited("wrap", "payroll", "DENIED");
-
-    assertLeaks(plaintextFiles(warehouse.resolve("denied")));
-    assertLeaks(plaintextFiles(staging));
-    assertEncrypted("staged");
+  void theHiveCatalogEncryptsAllButTheManifestsOfCheckpoints() throws Exception {
+    sql(
+        """
+        CREATE CATALOG hive WITH (
+          'type' = 'iceberg', 'catalog-type' = 'hive', 'hive-conf-dir' = '%s', 'io-impl' = '%s',
+          'encryption.kms-impl' = 'io.keyberg.iceberg.KeybergKeyManagementClient',
+          'keyberg.address' = '%s')"""
+            .formatted(dir, KeepingFileIO.class.getName(), daemon.address()));
+    sql("CREATE TABLE hive.`default`.t (card STRING) WITH (%s)".formatted(ENCRYPTED));
+    sql("INSERT INTO hive.`default`.t VALUES ('visa')");
+    assertEquals(List.of("+I[visa]"), rows("SELECT * FROM hive.`default`.t"));
+    assertLeaks(plaintextFiles(dir.resolve("hive")));
   }
 
   private static void assertFails(String message, Executable statement) {
@@ -291,14 +390,15 @@ class FlinkTest {
     assertEquals(List.of(), plaintextFiles(warehouse.resolve(table)));
   }
 
-  /** Leaves out metadata.json, which is never encrypted, and Hadoop's checksums. */
+  /** Leaves out metadata.json, which is encrypted only on request, and Hadoop's checksums. */
   private static List<Path> plaintextFiles(Path root) throws IOException {
     List<Path> found = new ArrayList<>();
     for (Path file : files(root)) {
       String content = Files.readString(file, ISO_8859_1);
       if (!file.toString().matches(".*\\.(metadata\\.json|crc)")
           && !content.startsWith("PARE")
-          && !content.startsWith("AGS1")) {
+          && !content.startsWith("AGS1")
+          && !content.startsWith("KBRGAUX")) {
         found.add(file);
       }
     }
@@ -329,7 +429,7 @@ class FlinkTest {
     return rows.stream().sorted().toList();
   }
 
-  /** The page's block of SQL, with its two paths turned into this test's. */
+  /** The page's block of SQL, with its addresses turned into this test's. */
   private static String[] statementsOfThePage() throws IOException {
     String page = Files.readString(Path.of(System.getProperty("keyberg.test.page")));
     Matcher block = Pattern.compile("(?s)```sql\n(.*?);\n```").matcher(page);
@@ -337,7 +437,12 @@ class FlinkTest {
     String script = block.group(1);
     Map<String, String> paths =
         Map.of(
-            "/etc/hive/conf", dir.toString(), "unix:///run/keyberg/keyberg.sock", daemon.address());
+            "jdbc:postgresql://db.example/iceberg'",
+            catalogUri + "', 'io-impl' = '" + KeepingFileIO.class.getName() + "'",
+            "s3a://lake/warehouse",
+            warehouse.getParent().toUri().toString(),
+            "unix:///run/keyberg/keyberg.sock",
+            daemon.address());
     for (var path : paths.entrySet()) {
       assertTrue(script.contains(path.getKey()), "the page no longer names " + path.getKey());
       script = script.replace(path.getKey(), path.getValue());
@@ -350,7 +455,7 @@ class FlinkTest {
     System.setProperty("derby.stream.error.file", "target/derby.log");
     Map<String, String> settings =
         Map.of(
-            "hive.metastore.warehouse.dir", warehouse.toUri().toString(),
+            "hive.metastore.warehouse.dir", dir.resolve("hive").toUri().toString(),
             "javax.jdo.option.ConnectionURL", "jdbc:derby:memory:metastore;create=true",
             "datanucleus.connectionPoolingType", "None",
             "datanucleus.schema.autoCreateAll", "true",
