@@ -48,6 +48,9 @@ func (d *Daemon) Start() {
 // Kill ends the daemon as kill -9 does.
 func (d *Daemon) Kill() { d.running.Stop() }
 
+// Path returns the path of a file in the daemon's folder.
+func (d *Daemon) Path(name string) string { return d.folder.Path(name) }
+
 // Client returns a new client, which is closed with the test.
 func (d *Daemon) Client() *client.Client { return d.folder.Client() }
 

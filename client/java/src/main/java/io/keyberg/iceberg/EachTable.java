@@ -9,7 +9,7 @@ import java.util.Map;
 import java.util.function.Function;
 import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.TableIdentifier;
-import org.apache.iceberg.exceptions.NoSuchTableException;
+import org.apache.iceberg.exceptions.NoSuchIcebergTableException;
 
 /**
  * Runs an action on the tables of a namespace, and of the namespaces inside it. It is public only
@@ -62,8 +62,9 @@ public final class EachTable<R> {
   private void visit(TableIdentifier table) {
     try {
       results.add(action.apply(table));
-    } catch (NoSuchTableException e) {
-      // It was dropped after the listing, or is a Hive table that is not Iceberg's.
+    } catch (NoSuchIcebergTableException e) {
+      // Hive may list other tables too. One that has vanished is a failure, as it may have a new
+      // name.
     } catch (RuntimeException e) {
       failures.put(table.toString(), e);
     }

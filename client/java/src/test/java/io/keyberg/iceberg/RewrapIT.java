@@ -162,6 +162,14 @@ class RewrapIT extends CatalogCase {
     assertRefused("still has the old wrapped key", () -> new RewrapKeys(catalog).table(ORDERS));
   }
 
+  @Test
+  void aTableThatVanishesAfterTheListingIsAFailure() {
+    create(encrypting("hadoop"), encrypted());
+    EncryptingCatalog catalog = racing();
+    ((Racing) catalog.delegate()).beforeLoad = load -> stock("hadoop").dropTable(ORDERS, false);
+    assertRefused("1 failed", () -> new RewrapKeys(catalog).namespace(ORDERS.namespace()));
+  }
+
   @ParameterizedTest
   @CsvSource({"jdbc", "hadoop"})
   void aNamespaceGoesOnPastAFailure(String type) throws Exception {
