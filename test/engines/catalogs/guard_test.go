@@ -81,6 +81,7 @@ func testGuard(t *testing.T, c *catalog) {
 		"CALL lake.system.rewrite_data_files(options => map('rewrite-all', 'true'), table => '$.old')",
 		"CALL lake.system.rewrite_position_delete_files('$.old')",
 		"CALL lake.system.rewrite_manifests('$.old')",
+		"CALL lake.system.rewrite_table_path('$.old', '/', '/copy')",
 		"CALL lake.system.cherrypick_snapshot('$.old', 1)",
 		"CALL lake.system.publish_changes('$.old', 'w')",
 		"CALL lake.system.compute_table_stats('$.old')",
@@ -184,8 +185,8 @@ func testGuardImports(t *testing.T, c *catalog) {
 	for _, session := range []*catalog{stock, ours} {
 		for _, call := range []string{
 			"add_files('$.t', '$.sheets')",
-			"snapshot('$.sheets', '$.n', KEYED)",
-			"migrate('$.sheets', KEYED)",
+			"snapshot(source_table => '$.sheets', table => '$.n', KEYED)",
+			"migrate(table => '$.sheets', KEYED)",
 			"migrate('$.keyed')",
 		} {
 			session.WantFailure(t, "CALL spark_catalog.system."+names.Replace(call), "stay plaintext")

@@ -47,7 +47,8 @@ record ProcedureGuard(SparkSession spark, Object procedure, List<Expression> arg
           "CherrypickSnapshotProcedure",
           "PublishChangesProcedure" ->
           checkTable(TableGuard::checkWrite);
-      case "RewriteManifestsProcedure" -> checkTable(TableGuard::checkManifestRewrite);
+      case "RewriteManifestsProcedure", "RewriteTablePathProcedure" ->
+          checkTable(TableGuard::checkManifestRewrite);
       case "ComputeTableStatsProcedure", "ComputePartitionStatsProcedure" ->
           checkTable(TableGuard::checkStatistics);
       case "AddFilesProcedure" -> checkTable(TableGuard::checkImport);
