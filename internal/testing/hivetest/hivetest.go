@@ -20,11 +20,13 @@ type Server struct {
 	Warehouse string
 }
 
-// Start runs the metastore that comes with Spark.
+// Start runs the metastore that comes with Spark 4.1. That of Spark 3.5 is Hive 2.3.9, which
+// ignores the location that a commit expects, and so would lose racing commits.
 func Start(t *testing.T) *Server {
 	t.Helper()
-	install := testutil.Repository(t, "test/engines/spark/install")
-	spark := enginetest.Output(t, exec.Command(install, enginetest.Env(t, "TOOLS")))
+	install := exec.Command(testutil.Repository(t, "test/engines/spark/install"), enginetest.Env(t, "TOOLS"))
+	install.Env = append(install.Environ(), "SPARK=4.1", "ICEBERG=")
+	spark := enginetest.Output(t, install)
 	port := strconv.Itoa(process.FreePorts(t))
 	s := &Server{URL: "thrift://127.0.0.1:" + port, Warehouse: t.TempDir()}
 	scratch := t.TempDir()
