@@ -86,8 +86,9 @@ providers:
 keys:
   - {match: %s, provider: local, key: a, previous: %s}
 `, c.daemon.Path(daemontest.Keyring), c.key, previous)
+	token := c.vault.LeastPrivilegeToken()
 	otherLab := *c.lab
-	otherLab.daemon = enginetest.StartDaemon(t, config, "VAULT="+c.vault.Address, "TOKEN="+c.vault.LeastPrivilegeToken())
+	otherLab.daemon = enginetest.StartDaemon(t, config, "VAULT="+c.vault.Address, "TOKEN="+token)
 	other := *c
 	other.lab = &otherLab
 	return other.fresh(t)
