@@ -16,6 +16,8 @@ type Verdict struct {
 	// rule counts from 1, and is 0 if no rule has decided.
 	rule int
 	why  string
+	// denied says that something denies, masks or filters, and not just that nothing allows.
+	denied bool
 }
 
 // Why is for operators. A caller is never told, since it shows the policy.
@@ -35,6 +37,20 @@ func (a *Authorizer) Authorize(ctx context.Context, access Access) error {
 	if err != nil || v.Allowed {
 		return err
 	}
+	return a.denial(access, v)
+}
+
+// A refusal is an error whose cause is for the audit log alone.
+type refusal struct {
+	error
+	why string
+}
+
+func (r refusal) Unwrap() error { return r.error }
+
+func withWhy(err error, why string) error { return refusal{err, why} }
+
+func (a *Authorizer) denial(access Access, v Verdict) error {
 	if a.caller.Name == policy.Anonymous && access.Action == policy.Admin {
 		return fault.Denied.Errorf("%s; use the daemon's Unix socket", v.why)
 	}
@@ -55,8 +71,9 @@ func (a *Authorizer) Authorize(ctx context.Context, access Access) error {
 	if why := a.whyUnknown(); why != nil {
 		what += fmt.Sprintf(" (%v)", why)
 	}
-	return fault.Denied.Errorf(`%s is not allowed %s; "keyberg policy check" on this server's config says why`,
-		a.caller, what)
+	err := fault.Denied.Errorf(`%s is not allowed %s; the audit log, or "keyberg policy check" on this server's `+
+		"config, says why", a.caller, what)
+	return withWhy(err, v.Why())
 }
 
 // AuthorizeAnyUse returns nil if the caller may use a key in some way.
@@ -90,7 +107,8 @@ func (a *Authorizer) Decide(ctx context.Context, access Access) (Verdict, error)
 		return a.decideMove(ctx, access.KeyID, access.NewKeyID)
 	}
 	v, err := a.decide(ctx, access.Action, access.KeyID, allowNeeded)
-	if err == nil && !v.Allowed && access.Action == policy.Unwrap && a.trustedCapability() != "" {
+	if err == nil && !v.Allowed && access.Action == policy.Unwrap && a.trustedCapability() != "" &&
+		!a.gate.governs(access.KeyID) {
 		return a.decideForEngine(ctx, access.KeyID)
 	}
 	return v, err
@@ -142,6 +160,9 @@ const (
 
 // decide looks for a deny of an action on a key and, if it needs one, for an allow.
 func (a *Authorizer) decide(ctx context.Context, action policy.Action, keyID string, need need) (Verdict, error) {
+	if need == allowNeeded && a.gate.governs(keyID) {
+		return a.decideGoverned(ctx, action, keyID)
+	}
 	p, q := a.gate.opts.Policy, a.question(action, keyID)
 	v := Verdict{Allowed: true}
 	if need == allowNeeded {
@@ -238,7 +259,7 @@ func (a *Authorizer) deniedOn(q policy.Question, names keys.Names) (Verdict, boo
 	if rule < 0 {
 		return Verdict{}, false
 	}
-	v := Verdict{rule: rule + 1}
+	v := Verdict{rule: rule + 1, denied: true}
 	if len(a.gate.opts.Policy.Rules[rule].Groups) == 0 {
 		return v, true
 	}

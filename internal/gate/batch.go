@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -91,15 +92,25 @@ func (r *Request) UnwrapBatch(ctx context.Context, describe func(keyID string, e
 		})
 	}
 	_ = workers.Wait() // Each item has its own error.
+	for i := range r.access.Batch {
+		item := &r.access.Batch[i]
+		if item.Err != nil {
+			continue
+		}
+		if err := r.checkHolders(ctx, policy.Unwrap, item.KeyID, "", &item.Key); err != nil {
+			item.Key = keys.Key{Tables: item.Key.Tables}
+			item.Err = describe(item.KeyID, WithCause(ctx, err))
+		}
+	}
 	return r.Record()
 }
 
-// recordBatch writes one audit line for each key id and outcome. A failure of the whole
+// recordBatch writes one audit line for each key id, table and outcome. A failure of the whole
 // request becomes the outcome of each item that has none of its own.
 func (r *Request) recordBatch(failure error) error {
 	type group struct {
-		keyID  string
-		reason fault.Reason
+		keyID, tables string
+		reason        fault.Reason
 	}
 	var lines []*audit.Line
 	byGroup := map[group]*audit.Line{}
@@ -109,7 +120,7 @@ func (r *Request) recordBatch(failure error) error {
 			item.Key.Plaintext.Wipe()
 			item.Key, item.Err = keys.Key{}, failure
 		}
-		g := group{keyID: item.KeyID}
+		g := group{keyID: item.KeyID, tables: strings.Join(item.Key.Tables, "\x00")}
 		if item.Err != nil {
 			g.reason = fault.ReasonOf(item.Err)
 		}
@@ -117,6 +128,7 @@ func (r *Request) recordBatch(failure error) error {
 		if line == nil {
 			line = new(r.gate.newLine(r.caller, Access{Action: policy.Unwrap, KeyID: item.KeyID}, item.Err))
 			line.Cached = true
+			setTables(line, item.Key.Tables)
 			byGroup[g] = line
 			lines = append(lines, line)
 		}

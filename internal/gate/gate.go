@@ -6,15 +6,20 @@
 // no key can be reached without those checks, and no request can end without its line.
 //
 // The folders below hold the parts that the gate consults: authn names callers,
-// usergroups finds users' groups, policy and ranger decide, resourcegroups admits, running
-// lists the work under way, and audit writes the log.
+// usergroups finds users' groups, holders finds a key's tables, policy and ranger decide,
+// resourcegroups admits, running lists the work under way, and audit writes the log.
 package gate
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/keyberg/keyberg/internal/base/identity"
 	"github.com/keyberg/keyberg/internal/gate/audit"
+	"github.com/keyberg/keyberg/internal/gate/holders"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/gate/ranger"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups/admission"
@@ -30,6 +35,8 @@ type Options struct {
 	Policy *policy.Policy
 	// RangerHive and RangerKMS return Ranger's policies for a service of that kind.
 	RangerHive, RangerKMS func() (*ranger.Policies, error)
+	// Holders is nil to decide on a key by all the tables of its route.
+	Holders *holders.Index
 	// Scheduler is nil to admit every request at once.
 	Scheduler *admission.Scheduler
 	// Audit is nil to record nothing.
@@ -41,12 +48,26 @@ type Gate struct {
 	opts    Options
 	keys    *keys.Router
 	running *running.List
+
+	// current is the version of the policies on tables that is in force, and versions has
+	// it and the last earlier ones. Versioning is held while one is encoded or decoded.
+	current    atomic.Pointer[tablePolicies]
+	versions   *lru.Cache[string, *tablePolicies]
+	versioning sync.Mutex
+	outsiders  *lru.Cache[string, outsiders]
 }
 
 // New returns a gate in front of the router's keys, which lists its work in running. The
-// caller must not use the router for anything else.
+// caller must not use the router for anything else. The index follows this gate from now on.
 func New(router *keys.Router, running *running.List, opts Options) *Gate {
-	return &Gate{opts: opts, keys: router, running: running}
+	g := &Gate{opts: opts, keys: router, running: running}
+	// These fail only for a size below one.
+	g.versions, _ = lru.New[string, *tablePolicies](keptVersions)
+	g.outsiders, _ = lru.New[string, outsiders](keptKeyIDs)
+	if opts.Holders != nil {
+		opts.Holders.SetGate(forIndex{g})
+	}
+	return g
 }
 
 // Work is what a request does once it is allowed and admitted. It must run under ctx, so

@@ -19,7 +19,11 @@ func (r *Request) Wrap(ctx context.Context, aad []byte, mode keys.Mode, plaintex
 	if err := r.require(policy.Wrap); err != nil {
 		return keys.Key{}, err
 	}
-	return r.release(r.gate.keys.Wrap(ctx, r.keyRequest(aad, mode), plaintext))
+	key, err := r.gate.keys.Wrap(ctx, r.keyRequest(aad, mode), plaintext)
+	if err == nil {
+		r.noteWrapper(ctx, plaintext.Reveal(), aad)
+	}
+	return r.release(key, err)
 }
 
 // Generate makes a data key and wraps it.
@@ -27,7 +31,11 @@ func (r *Request) Generate(ctx context.Context, aad []byte, mode keys.Mode, leng
 	if err := r.require(policy.Generate, policy.Encrypt); err != nil {
 		return keys.Key{}, err
 	}
-	return r.release(r.gate.keys.Generate(ctx, r.keyRequest(aad, mode), length))
+	key, err := r.gate.keys.Generate(ctx, r.keyRequest(aad, mode), length)
+	if err == nil {
+		r.noteWrapper(ctx, key.Plaintext.Reveal(), aad)
+	}
+	return r.release(key, err)
 }
 
 // Unwrap opens the wrapped key.
@@ -35,13 +43,32 @@ func (r *Request) Unwrap(ctx context.Context, aad []byte) (keys.Key, error) {
 	if err := r.require(policy.Unwrap, policy.Decrypt); err != nil {
 		return keys.Key{}, err
 	}
-	return r.release(r.gate.keys.Unwrap(ctx, r.keyRequest(aad, ""), r.access.Wrapped))
+	return r.release(r.unwrapChecked(ctx, r.access.Action, aad))
+}
+
+// unwrapChecked opens the wrapped key, if the tables that hold it allow the action.
+func (r *Request) unwrapChecked(ctx context.Context, action policy.Action, aad []byte) (keys.Key, error) {
+	key, err := r.gate.keys.Unwrap(ctx, r.keyRequest(aad, ""), r.access.Wrapped)
+	if err != nil {
+		return keys.Key{}, err
+	}
+	err = r.checkHolders(ctx, action, r.access.KeyID, "", &key)
+	r.tables = key.Tables
+	return key, err
 }
 
 // Rewrap wraps the wrapped key anew.
 func (r *Request) Rewrap(ctx context.Context, aad []byte, mode keys.Mode) (keys.Key, error) {
 	if err := r.require(policy.Rewrap); err != nil {
 		return keys.Key{}, err
+	}
+	// Whoever can move a key under a master key of her own can read it there.
+	if r.gate.opts.Holders != nil && r.access.NewKeyID != "" && r.access.NewKeyID != r.access.KeyID {
+		key, err := r.unwrapChecked(ctx, policy.Unwrap, aad)
+		if err != nil {
+			return keys.Key{}, err
+		}
+		key.Plaintext.Wipe()
 	}
 	return r.release(r.gate.keys.Rewrap(ctx, r.keyRequest(aad, mode), r.access.Wrapped, r.access.NewKeyID))
 }

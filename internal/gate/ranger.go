@@ -78,6 +78,10 @@ func (a *Authorizer) rangerMayDenyOtherNames(action policy.Action, keyID string)
 	if a.gate.opts.RangerHive != nil && a.gate.keys.MayProtectMore(keyID) {
 		return true
 	}
+	return a.rangerKMSMayDeny(action)
+}
+
+func (a *Authorizer) rangerKMSMayDeny(action policy.Action) bool {
 	if a.gate.opts.RangerKMS == nil {
 		return false
 	}
@@ -85,11 +89,12 @@ func (a *Authorizer) rangerMayDenyOtherNames(action policy.Action, keyID string)
 	return err != nil || policies.KeyName(a.RangerUser(), kmsAccess(action), glob.Compile("*")).Denied
 }
 
+const whyNoUser = "Ranger decides on this key, and the caller is no user; name one, or add a policy.user_mapping"
+
 // byRangerHive decides on a key by the tables that it protects.
 func (a *Authorizer) byRangerHive(action policy.Action, tables []string) (Verdict, error) {
 	if !a.rangerCanAllow() {
-		const why = "Ranger decides on this key, and the caller is no user; name one, or add a policy.user_mapping"
-		return Verdict{why: why}, nil
+		return Verdict{why: whyNoUser}, nil
 	}
 	policies, err := a.gate.opts.RangerHive()
 	if err != nil {

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/identity"
@@ -43,6 +44,7 @@ func (r *Request) record(outcome error) error {
 	line.KeyID = cmp.Or(line.KeyID, clip(r.notedKeyID, limits.KeyID))
 	line.NewFingerprint = audit.Fingerprint(r.newWrapped)
 	line.Cached = r.cached
+	setTables(&line, r.tables)
 	return r.gate.write(line)
 }
 
@@ -62,13 +64,28 @@ func (g *Gate) newLine(caller identity.Caller, access Access, outcome error) aud
 		From:         clip(access.From, limits.KeyID),
 		To:           clip(access.To, limits.KeyID),
 		Table:        clip(access.Table, limits.KeyID),
+		TableHint:    caller.Table,
 		Fingerprint:  audit.Fingerprint(access.Wrapped),
 		Outcome:      "OK",
 	}
 	if outcome != nil {
 		line.Outcome = string(fault.ReasonOf(outcome))
 	}
+	if refused, ok := errors.AsType[refusal](outcome); ok {
+		line.Why = clip(refused.why, maxDetail)
+	}
 	return line
+}
+
+// setTables names the tables that hold a line's key, beside the one that a scan has named.
+func setTables(line *audit.Line, tables []string) {
+	for _, table := range tables {
+		if line.Table == "" {
+			line.Table = table
+		} else if table != line.Table {
+			line.OtherTables = append(line.OtherTables, table)
+		}
+	}
 }
 
 func (g *Gate) write(line audit.Line) error {

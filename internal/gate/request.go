@@ -28,6 +28,7 @@ type Request struct {
 
 	// These are for the audit line, and recorded says that one has been written.
 	notedKeyID string
+	tables     []string
 	newWrapped []byte
 	cached     bool
 	recorded   bool

@@ -77,7 +77,7 @@ func TestEveryRequestEndsWithItsLine(t *testing.T) {
 		"denial is recorded": {
 			gate.Access{Action: policy.Unwrap, KeyID: "b", Wrapped: abc}, nil, false,
 			[]string{
-				`"action":"unwrap","key_id":"b","fingerprint":"ba7816bf8f01cfea","outcome":"DENIED","cached":false`,
+				`"action":"unwrap","key_id":"b","fingerprint":"ba7816bf8f01cfea","outcome":"DENIED","why":"no rule allows it","cached":false`,
 			},
 		},
 		"failure has its reason and not its text": {
@@ -96,7 +96,7 @@ func TestEveryRequestEndsWithItsLine(t *testing.T) {
 				Batch: []gate.Item{{KeyID: "b", Wrapped: abc}, {KeyID: "b", Wrapped: a}}},
 			nil, true,
 			[]string{`"action":"unwrap","key_id":"b","fingerprints":["ba7816bf8f01cfea","ca978112ca1bbdca"],` +
-				`"count":2,"outcome":"DENIED","cached":false`},
+				`"count":2,"outcome":"DENIED","why":"no rule allows it","cached":false`},
 		},
 		"overlong key id is clipped": {
 			gate.Access{Action: policy.Wrap, KeyID: strings.Repeat("a", 5000)}, nil, false,

@@ -135,6 +135,8 @@ type Key struct {
 	TTL time.Duration
 	// Cached reports that nobody waited for a KMS or a hub.
 	Cached bool
+	// Tables are those that hold the key, as far as the daemon that decides knows. The slice is shared.
+	Tables []string
 }
 
 // Info describes a master key.

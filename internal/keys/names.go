@@ -48,9 +48,12 @@ func (r *Router) AllTables() []string {
 
 // Protecting returns the key ids of each route whose tables stand for a table.
 func (r *Router) Protecting(table string) (keyIDs []glob.Pattern) {
-	for _, i := range slices.Compact(slices.Sorted(r.byTable.Matching(table))) {
+	numbers := slices.Collect(r.byTable.Matching(table))
+	numbers = slices.AppendSeq(numbers, r.byTable.Matching(tablename.Base(table)))
+	slices.Sort(numbers)
+	for _, i := range slices.Compact(numbers) {
 		// The index lets a star reach across a dot.
-		if tablename.MatchAny(r.routes[i].Tables, table) {
+		if tablename.Covers(r.routes[i].Tables, table) {
 			keyIDs = append(keyIDs, r.routes[i].Match)
 		}
 	}

@@ -155,6 +155,15 @@ func (r *Router) Cached(ctx context.Context, req Request, wrapped []byte) (Key, 
 	return key, err == nil
 }
 
+// Peek is Unwrap for the daemon's own use. It takes the key from the cache, and puts none there.
+func (r *Router) Peek(ctx context.Context, req Request, wrapped []byte) (Key, error) {
+	if key, hit := r.Cached(ctx, req, wrapped); hit {
+		return key, nil
+	}
+	req.uncached = true
+	return r.Unwrap(ctx, req, wrapped)
+}
+
 // Rewrap wraps a wrapped key anew, under the newest version of newKeyID. An
 // empty newKeyID or mode means as it was.
 func (r *Router) Rewrap(ctx context.Context, req Request, wrapped []byte, newKeyID string) (Key, error) {

@@ -65,6 +65,9 @@ func (p Pattern) Overlaps(q Pattern) bool {
 func (p Pattern) prefix() string { return p.parts[0] }
 func (p Pattern) suffix() string { return p.parts[len(p.parts)-1] }
 
+// MarshalText implements [encoding.TextMarshaler], for a pattern from [Compile].
+func (p Pattern) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (p *Pattern) UnmarshalText(text []byte) error {
 	*p = Compile(string(text))

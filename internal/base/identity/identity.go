@@ -23,6 +23,8 @@ type Caller struct {
 	// Source, RequestID and Tags are not verified, and so never authorize anything.
 	// Tags are joined by commas.
 	Source, RequestID, Tags string
+	// Table is where the caller says that a key is. It only speeds up the search for the real holders.
+	Table string
 	// Capability says which restrictions the caller promises to apply to what a key
 	// opens. It counts only for a trusted engine.
 	Capability string

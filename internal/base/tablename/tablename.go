@@ -6,6 +6,7 @@
 package tablename
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -37,4 +38,26 @@ func Match(pattern, name string) bool {
 // MatchAny reports whether one of the patterns stands for a name.
 func MatchAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, name) })
+}
+
+// Overlap reports whether some name fits both patterns.
+func Overlap(one, other string) bool {
+	overlap := func(a, b string) bool { return glob.Compile(a).Overlaps(glob.Compile(b)) }
+	return slices.EqualFunc(strings.Split(one, "."), strings.Split(other, "."), overlap)
+}
+
+// staging matches what dbt and Iceberg's migrate add to the name of a table that they are about to replace.
+var staging = regexp.MustCompile(`(?i)([^.])(__dbt_(tmp|backup)(_?\d+)?|_BACKUP_)+$`)
+
+// Base returns the name that a staging name stands for, and any other as it is.
+func Base(name string) string {
+	if !strings.Contains(name, "__") && !strings.HasSuffix(name, "_") {
+		return name
+	}
+	return staging.ReplaceAllString(name, "$1")
+}
+
+// Covers reports whether one of the patterns stands for a name, or for its base name.
+func Covers(patterns []string, name string) bool {
+	return MatchAny(patterns, name) || MatchAny(patterns, Base(name))
 }

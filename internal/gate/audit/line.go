@@ -26,6 +26,9 @@ type Line struct {
 	From     string `json:"from,omitempty"`
 	To       string `json:"to,omitempty"`
 	Table    string `json:"table,omitempty"`
+	// OtherTables hold the same key as Table. TableHint is what the caller said, unchecked.
+	OtherTables []string `json:"other_tables,omitempty"`
+	TableHint   string   `json:"table_hint,omitempty"`
 	// Fingerprint stands for the wrapped key. A batch has Fingerprints instead.
 	Fingerprint    string   `json:"fingerprint,omitempty"`
 	NewFingerprint string   `json:"new_fingerprint,omitempty"`
@@ -34,7 +37,9 @@ type Line struct {
 	Count int `json:"count,omitempty"`
 	// Outcome is "OK", or the reason of the failure.
 	Outcome string `json:"outcome"`
-	Cached  bool   `json:"cached"`
+	// Why is the cause of a refusal, which the caller is not told.
+	Why    string `json:"why,omitempty"`
+	Cached bool   `json:"cached"`
 }
 
 // Fingerprint returns the start of a wrapped key's SHA-256, or "" for no key.
@@ -63,20 +68,29 @@ func (l *Line) appendTo(b []byte) []byte {
 	b = appendOptional(b, `,"from":`, l.From)
 	b = appendOptional(b, `,"to":`, l.To)
 	b = appendOptional(b, `,"table":`, l.Table)
+	b = appendList(b, `,"other_tables":[`, l.OtherTables)
+	b = appendOptional(b, `,"table_hint":`, l.TableHint)
 	b = appendOptional(b, `,"fingerprint":`, l.Fingerprint)
 	b = appendOptional(b, `,"new_fingerprint":`, l.NewFingerprint)
-	if len(l.Fingerprints) > 0 {
-		b = append(b, `,"fingerprints":[`...)
-		for _, fingerprint := range l.Fingerprints {
-			b = append(appendText(b, fingerprint), ',')
-		}
-		b[len(b)-1] = ']'
-	}
+	b = appendList(b, `,"fingerprints":[`, l.Fingerprints)
 	if l.Count != 0 {
 		b = strconv.AppendInt(append(b, `,"count":`...), int64(l.Count), 10)
 	}
 	b = appendText(append(b, `,"outcome":`...), l.Outcome)
+	b = appendOptional(b, `,"why":`, l.Why)
 	return append(strconv.AppendBool(append(b, `,"cached":`...), l.Cached), "}\n"...)
+}
+
+func appendList(b []byte, label string, texts []string) []byte {
+	if len(texts) == 0 {
+		return b
+	}
+	b = append(b, label...)
+	for _, text := range texts {
+		b = append(appendText(b, text), ',')
+	}
+	b[len(b)-1] = ']'
+	return b
 }
 
 func appendOptional(b []byte, label, text string) []byte {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/keyberg/keyberg/internal/base/glob"
 	"github.com/keyberg/keyberg/internal/base/identity"
@@ -11,7 +12,9 @@ import (
 // longer for thousands of rules about other keys.
 type ruleIndex struct {
 	allowedKeys, deniedKeys glob.Index
-	denied                  map[Action]*deniedParties
+	// tables has the rules that name tables, in lower case.
+	tables glob.Index
+	denied map[Action]*deniedParties
 }
 
 // deniedParties are all to whom some rule denies one action.
@@ -34,7 +37,11 @@ func (p *Policy) index() *ruleIndex {
 func newRuleIndex(rules []Rule) *ruleIndex {
 	allowed := make([][]glob.Pattern, len(rules))
 	denied := make([][]glob.Pattern, len(rules))
+	tables := make([][]glob.Pattern, len(rules))
 	for i, rule := range rules {
+		for _, table := range rule.Tables {
+			tables[i] = append(tables[i], glob.Compile(strings.ToLower(table)))
+		}
 		switch {
 		case rule.Effect != Deny:
 			allowed[i] = rule.Keys
@@ -47,12 +54,13 @@ func newRuleIndex(rules []Rule) *ruleIndex {
 	index := &ruleIndex{
 		allowedKeys: glob.NewIndex(allowed...),
 		deniedKeys:  glob.NewIndex(denied...),
+		tables:      glob.NewIndex(tables...),
 		denied:      map[Action]*deniedParties{},
 	}
 	for _, action := range append(Uses(), List, Admin) {
 		var users, groups []glob.Pattern
 		for _, rule := range rules {
-			if rule.Effect == Deny && rule.covers(action) {
+			if rule.Effect == Deny && rule.covers(action) && len(rule.Tables) == 0 {
 				users = append(users, rule.Users...)
 				groups = append(groups, rule.Groups...)
 			}

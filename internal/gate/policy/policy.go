@@ -73,9 +73,11 @@ type Rule struct {
 	Users  []glob.Pattern `yaml:"users"`
 	Groups []glob.Pattern `yaml:"groups"`
 	// Keys may be left out of a rule about [Admin] alone.
-	Keys    []glob.Pattern `yaml:"keys"`
-	Actions []Action       `yaml:"actions"`
-	Effect  Effect         `yaml:"effect"`
+	Keys []glob.Pattern `yaml:"keys"`
+	// Tables take the place of Keys. The rule is then about the keys that those tables hold.
+	Tables  []string `yaml:"tables"`
+	Actions []Action `yaml:"actions"`
+	Effect  Effect   `yaml:"effect"`
 }
 
 // Check refuses a rule that would not do what it seems to say.
@@ -88,8 +90,10 @@ func (r *Rule) Check() error {
 		return errors.New(`the rule names no users or groups; write users: ["*"] for everyone`)
 	case len(r.Actions) == 0:
 		return errors.New(`the rule names no actions; write actions: ["*"] for all`)
+	case len(r.Tables) > 0:
+		return r.checkTables()
 	case len(r.Keys) == 0 && !slices.Equal(r.Actions, []Action{Admin}):
-		return errors.New(`the rule names no keys; write keys: ["*"] for all`)
+		return errors.New(`the rule names no keys or tables; write keys: ["*"] for all`)
 	case slices.Contains(r.Actions, Admin) && !r.CoversAllKeys():
 		return errors.New(`"admin" holds for the whole daemon, not for some keys; ` +
 			"give it a rule of its own without keys")
@@ -111,7 +115,7 @@ func (r *Rule) checkNames() error {
 
 // CoversAllKeys reports whether the rule is about every key.
 func (r *Rule) CoversAllKeys() bool {
-	return len(r.Keys) == 0 || slices.ContainsFunc(r.Keys, glob.Pattern.MatchesAll)
+	return len(r.Keys) == 0 && len(r.Tables) == 0 || slices.ContainsFunc(r.Keys, glob.Pattern.MatchesAll)
 }
 
 func (r *Rule) covers(action Action) bool {

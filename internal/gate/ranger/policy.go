@@ -47,6 +47,8 @@ type item struct {
 
 // Policies is one version of a service's policies. It is safe for concurrent use.
 type Policies struct {
+	// document is kept for [Policies.Encode].
+	document                *document
 	def                     *definition
 	version                 int64
 	policies                []*policy
@@ -61,7 +63,7 @@ type Policies struct {
 func newPolicies(doc *document, kind Kind, roles *roles) *Policies {
 	d := newDefinition(kind, doc.ServiceDef)
 	p := &Policies{
-		def: d, version: doc.PolicyVersion, roles: roles, memo: newMemo(),
+		document: doc, def: d, version: doc.PolicyVersion, roles: roles, memo: newMemo(),
 		superUsers:  text.SplitList(doc.ServiceConfig["ranger.plugin.super.users"], ","),
 		superGroups: text.SplitList(doc.ServiceConfig["ranger.plugin.super.groups"], ","),
 	}

@@ -13,22 +13,49 @@ func (p *Policies) Readable(s identity.Principal, tables []string) Decision {
 	return p.memoized('r', s, "select", tables, func(a *evaluator) Decision {
 		return a.decideTables("select", tables, func(_ string, questions [][]part, roots []part) Decision {
 			var s search
-			columns, whole := a.selects(roots)
+			columns, whole := a.allowed("select", roots)
 			return s.unlessExhausted(s.readable(questions, columns, whole))
 		})
 	})
 }
 
-// selects returns the rules for columns and for tables. A block with a level
+// Writable allows if the user may surely create or update some table that the patterns name.
+func (p *Policies) Writable(s identity.Principal, tables []string) Decision {
+	return p.memoized('w', s, "", tables, func(a *evaluator) Decision {
+		if d := a.decideTables("create", tables, a.onSomeTable); d.Allowed {
+			return d
+		}
+		return a.decideTables("update", tables, a.onSomeTable)
+	})
+}
+
+func (a *evaluator) onSomeTable(access string, questions [][]part, roots []part) Decision {
+	columns, whole := a.allowed(access, roots)
+	// A policy may end at the table, and then allows this on all of it.
+	for _, grant := range a.ruleSet(accessPolicy, access, chains[Hive][0][:2], roots, false).grants {
+		if len(grant.levels) == 2 {
+			levels := append(slices.Clip(grant.levels), level{all: true})
+			columns.grants = append(columns.grants, &rule{levels, grant.rank, grant.finding, grant.policy})
+		}
+	}
+	var s search
+	d := Decision{Why: "no policy surely allows create or update on one of the key's tables"}
+	if o := s.findAllowed(questions, columns, whole, yes); o != nil {
+		d = Decision{Allowed: true, Why: o.source() + " allows " + access + " on " + o.resource()}
+	}
+	return s.unlessExhausted(d)
+}
+
+// allowed returns the rules for columns and for tables. A block with a level
 // for columns is in the first alone, so that an override can exempt one column.
-func (a *evaluator) selects(roots []part) (columns, whole ruleSet) {
+func (a *evaluator) allowed(access string, roots []part) (columns, whole ruleSet) {
 	chain := chains[Hive][0]
-	whole = a.ruleSet(accessPolicy, "select", chain[:2], roots, false)
+	whole = a.ruleSet(accessPolicy, access, chain[:2], roots, false)
 	whole.blocks = slices.DeleteFunc(whole.blocks, func(c *rule) bool { return len(c.levels) > 2 })
 	if len(whole.blocks) == 0 {
 		whole.grants = nil
 	}
-	return a.ruleSet(accessPolicy, "select", chain, roots, false), whole
+	return a.ruleSet(accessPolicy, access, chain, roots, false), whole
 }
 
 func (s *search) readable(questions [][]part, columns, whole ruleSet) Decision {

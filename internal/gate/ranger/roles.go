@@ -8,6 +8,7 @@ import (
 
 // roles says who holds which role. Nil roles are unknown.
 type roles struct {
+	text    []byte
 	version int64
 	defined map[string]bool
 	// Each of these gives the roles that list a member.
@@ -36,6 +37,7 @@ func parseRoles(data []byte, service string) (*roles, error) {
 		return nil, fmt.Errorf("it is for the service %.80q, not %q", given.ServiceName, service)
 	}
 	r := &roles{
+		text:    data,
 		version: *cmp.Or(given.RoleVersion, new(int64(-1))),
 		defined: map[string]bool{}, byGroup: map[string]bool{}, vague: map[string]bool{},
 		ofUser: map[string][]string{}, ofGroup: map[string][]string{}, ofRole: map[string][]string{},

@@ -47,7 +47,7 @@ func (p *Policies) Table(s identity.Principal, database, table string) *Table {
 	}
 	open := false
 	d := a.decide("select", func(access string) Decision {
-		columns, whole := a.selects(question[:1])
+		columns, whole := a.allowed("select", question[:1])
 		if block := whole.within(question, yes).blockInForce(); block != nil {
 			return t.denial(block)
 		}

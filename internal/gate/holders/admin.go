@@ -1,0 +1,176 @@
+package holders
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keyberg/keyberg/internal/base/fault"
+)
+
+// A Status is for operators.
+type Status struct {
+	// Version is the same on replicas that know the same holders.
+	Version string
+	// ReadAt is when the newest complete pass began, and Failure why the last one was not complete.
+	ReadAt  time.Time
+	Failure error
+	// Ready says that this process has read the whole catalog.
+	Ready        bool
+	Tables, Keys int
+	// Shared are the keys that a table holds now, and that others withhold too.
+	Shared []SharedKey
+	// Unreadable has each such table's failure.
+	Unreadable map[string]string
+	// Returned are the tables that were dropped and have come back.
+	Returned []string
+	// Released are the tables whose newest key was given out while they had no restrictions.
+	Released []string
+}
+
+// A SharedKey is one with several holders.
+type SharedKey struct {
+	KeyID, Fingerprint string
+	Holders            []Holder
+}
+
+// Status asks no server.
+func (ix *Index) Status() Status {
+	ix.mu.RLock()
+	defer ix.mu.RUnlock()
+	s := Status{
+		ReadAt: ix.lastPass.start, Failure: ix.failure, Ready: !ix.ownPass.start.IsZero(),
+		Unreadable: map[string]string{},
+	}
+	var lines []string
+	for _, k := range ix.keys {
+		var shared SharedKey
+		for _, h := range k.holdings {
+			if h.dismissed || ix.isPastRename(h) {
+				continue
+			}
+			lines = append(lines, fmt.Sprintf("%s %q %t", k.digest, h.table, h.holds()))
+			shared.Holders = append(shared.Holders, ix.describe(h))
+			if !h.holds() {
+				continue
+			}
+			shared.KeyID, shared.Fingerprint = h.keyID, h.fingerprint
+			if h.dropped {
+				s.Returned = append(s.Returned, h.table)
+			}
+			if k.released && h.newest {
+				s.Released = append(s.Released, h.table)
+			}
+		}
+		if shared.KeyID != "" {
+			s.Keys++
+		}
+		if shared.KeyID != "" && len(shared.Holders) > 1 {
+			slices.SortFunc(shared.Holders, func(a, b Holder) int { return cmp.Compare(a.Table, b.Table) })
+			s.Shared = append(s.Shared, shared)
+		}
+	}
+	for name, t := range ix.tables {
+		if slices.ContainsFunc(t.holdings, (*holding).holds) {
+			s.Tables++
+		}
+		if t.failure != nil {
+			s.Unreadable[name] = t.failure.Error()
+		}
+	}
+	slices.SortFunc(s.Shared, func(a, b SharedKey) int { return cmp.Compare(a.Holders[0].Table, b.Holders[0].Table) })
+	s.Returned = slices.Compact(slices.Sorted(slices.Values(s.Returned)))
+	s.Released = slices.Compact(slices.Sorted(slices.Values(s.Released)))
+	slices.Sort(lines)
+	sum := sha256.Sum256(fmt.Append(nil, lines))
+	s.Version = hex.EncodeToString(sum[:6])
+	return s
+}
+
+// NoteRelease remembers that a key was given out, if isFree says that its tables have no
+// restrictions. That is asked once for each key.
+func (ix *Index) NoteRelease(digest Digest, isFree func() bool) {
+	ix.mu.RLock()
+	k := ix.keys[digest]
+	done := k == nil || k.released || k.releaseChecked
+	ix.mu.RUnlock()
+	if done {
+		return
+	}
+	free := isFree()
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	k.releaseChecked = true
+	if free && !k.released {
+		ix.record(k.fact(Released))
+	}
+}
+
+// Dismiss declares a table a copy, or a vanished one of no more account. It then neither
+// withholds nor grants the keys that it shares with another table.
+func (ix *Index) Dismiss(ctx context.Context, name string) error {
+	const none = "shares no key with another table, so there is nothing to dismiss"
+	return ix.change(ctx, name, none, func(h *holding) bool {
+		isOther := func(other *holding) bool { return other != h && !other.dismissed }
+		// A key's last holder stays, or the next copy would be its only one.
+		if h.dismissed || !slices.ContainsFunc(h.key.holdings, isOther) {
+			return false
+		}
+		if h.holds() {
+			ix.record(h.fact(Dismissed))
+		} else {
+			ix.forget(h)
+		}
+		remaining := slices.DeleteFunc(slices.Clone(h.key.holdings), func(other *holding) bool { return other.dismissed })
+		if len(remaining) == 1 {
+			ix.withdraw(h.key.fact(Copied))
+		}
+		return true
+	})
+}
+
+// Accept declares that a table which was dropped and has come back is the real one. It also undoes a dismissal.
+func (ix *Index) Accept(ctx context.Context, name string) error {
+	const none = "is neither dismissed nor back from a drop, so there is nothing to accept"
+	return ix.change(ctx, name, none, func(h *holding) bool {
+		if !h.holds() || !h.dropped && !h.dismissed {
+			return false
+		}
+		for _, kind := range []Kind{Dropped, Frozen, Renamed, Dismissed} {
+			ix.withdraw(h.fact(kind))
+		}
+		return true
+	})
+}
+
+// change applies an administrator's edit to each key of a table, as the table is now.
+func (ix *Index) change(ctx context.Context, name, unchanged string, edit func(*holding) bool) error {
+	if err := ix.sync(ctx); err != nil {
+		return fault.GateUnavailable.Errorf("%w", err)
+	}
+	ix.mu.RLock()
+	t := ix.tables[name]
+	ix.mu.RUnlock()
+	if t == nil {
+		return fault.NotFound.Errorf("the index has no table %s", fault.Quote(name))
+	}
+	ix.readAll(ctx, []string{name}, true)
+
+	changed := false
+	ix.mu.Lock()
+	for _, h := range slices.Clone(t.holdings) {
+		changed = edit(h) || changed
+	}
+	ix.mu.Unlock()
+	if !changed {
+		return fault.InvalidRequest.Errorf("table %s %s", fault.Quote(name), unchanged)
+	}
+	if err := ix.save(ctx); err != nil {
+		return fault.GateUnavailable.Errorf("the change is in force here, and is not saved yet: %w", err)
+	}
+	return nil
+}
