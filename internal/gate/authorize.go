@@ -13,6 +13,8 @@ import (
 // A Verdict is a decision, and what made it.
 type Verdict struct {
 	Allowed bool
+	// Inapplicable says that the user has restrictions on a table that cannot be applied to it.
+	Inapplicable bool
 	// rule counts from 1, and is 0 if no rule has decided.
 	rule int
 	why  string

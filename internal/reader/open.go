@@ -120,10 +120,12 @@ func (t *opened) collectRestrictions(ctx context.Context, found *catalog.Found) 
 	if t.policies == nil {
 		return nil
 	}
-	database, name := tablename.Split(t.name)
-	fromRanger, err := fromranger.Restrictions(
-		t.policies, c.RangerUser(), database, name, t.CurrentSchema(), t.Schemas())
-	if errors.Is(err, fromranger.ErrDenied) {
+	var fromRanger restrict.Restrictions
+	view, err := t.policies.View(c.RangerUser(), t.name, fromranger.Schema(t.CurrentSchema(), t.Schemas()), false)
+	if err == nil {
+		fromRanger, err = fromranger.Restrictions(view, c.RangerUser().User, t.CurrentSchema(), t.Schemas())
+	}
+	if errors.Is(err, ranger.ErrNoColumn) {
 		return c.deny(t.name, err.Error())
 	} else if err != nil {
 		return t.inapplicable(ctx, err)

@@ -26,6 +26,8 @@ type Decision struct {
 	Unsure bool
 	// Why names the policy and the item, for operators.
 	Why string
+	// source is the policy and the item alone, if one has decided on a column.
+	source string
 }
 
 // Options say where policies come from: File, or URL and Service.

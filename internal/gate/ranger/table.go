@@ -72,7 +72,8 @@ func (c ruleSet) touching(question []part) ruleSet {
 
 func (t *Table) denial(block *rule, path ...string) Decision {
 	o := ruleHit{block, slices.Concat(t.name, path)}
-	return Decision{Denied: true, Unsure: block.truth != yes, Why: o.describe("select", block.truth == yes)}
+	why := o.describe("select", block.truth == yes)
+	return Decision{Denied: true, Unsure: block.truth != yes, Why: why, source: block.source()}
 }
 
 // Select allows if the column is surely allowed, and nothing withholds one of
@@ -94,7 +95,8 @@ func (t *Table) Select(column string, others ...Path) Decision {
 			return Decision{Why: "no policy surely allows select on " + quote(name)}
 		}
 	}
-	return Decision{Allowed: true, Why: allows[0].source() + " allows select"}
+	source := allows[0].source()
+	return Decision{Allowed: true, Why: source + " allows select", source: source}
 }
 
 // on keeps the rules on one column or member.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/keyberg/keyberg/internal/gate/ranger"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 )
 
 // A field is a column or a member of one, over all of a table's schemas.
@@ -14,7 +14,7 @@ type field struct {
 	// NestedField is as in the latest schema that has it.
 	iceberg.NestedField
 	// paths are all that it has been called, the latest first.
-	paths   []ranger.Path
+	paths   [][]string
 	members []*field
 	// dropped says that the current schema lacks it.
 	dropped bool
@@ -24,10 +24,10 @@ type field struct {
 
 func columns(current *iceberg.Schema, history []*iceberg.Schema) []*field {
 	var root field
-	root.learn(current.Fields(), []ranger.Path{nil}, false)
+	root.learn(current.Fields(), [][]string{nil}, false)
 	newestFirst := func(a, b *iceberg.Schema) int { return cmp.Compare(b.ID, a.ID) }
 	for _, schema := range slices.SortedFunc(slices.Values(history), newestFirst) {
-		root.learn(schema.Fields(), []ranger.Path{nil}, true)
+		root.learn(schema.Fields(), [][]string{nil}, true)
 	}
 	return root.members
 }
@@ -48,7 +48,7 @@ func someExpired(current *iceberg.Schema, history []*iceberg.Schema) bool {
 
 // learn adds the members that f has in one schema, where it has these paths.
 // The last of them leaves out the steps "element" and "value", as Hive does.
-func (f *field) learn(members []iceberg.NestedField, paths []ranger.Path, old bool) {
+func (f *field) learn(members []iceberg.NestedField, paths [][]string, old bool) {
 	known := make(map[int]*field, len(f.members))
 	for _, m := range f.members {
 		known[m.ID] = m
@@ -62,10 +62,10 @@ func (f *field) learn(members []iceberg.NestedField, paths []ranger.Path, old bo
 			m = &field{NestedField: given, dropped: old, inKey: f.inKey || isKey}
 			f.members = append(f.members, m)
 		}
-		full := slices.Concat(paths[0], ranger.Path{given.Name})
-		short := slices.Concat(paths[len(paths)-1], ranger.Path{given.Name})
-		for _, path := range []ranger.Path{full, short} {
-			if !slices.ContainsFunc(m.paths, func(p ranger.Path) bool { return slices.Equal(p, path) }) {
+		full := slices.Concat(paths[0], []string{given.Name})
+		short := slices.Concat(paths[len(paths)-1], []string{given.Name})
+		for _, path := range [][]string{full, short} {
+			if !slices.ContainsFunc(m.paths, func(p []string) bool { return slices.Equal(p, path) }) {
 				m.paths = append(m.paths, path)
 			}
 		}
@@ -73,16 +73,19 @@ func (f *field) learn(members []iceberg.NestedField, paths []ranger.Path, old bo
 			short = paths[len(paths)-1]
 		}
 		if nested, ok := given.Type.(iceberg.NestedType); ok {
-			m.learn(nested.Fields(), []ranger.Path{full, short}, old)
+			m.learn(nested.Fields(), [][]string{full, short}, old)
 		}
 	}
 }
 
-// allPaths returns those of f and of all within it.
-func (f *field) allPaths() []ranger.Path {
-	paths := slices.Clone(f.paths)
-	for _, m := range f.members {
-		paths = append(paths, m.allPaths()...)
+// Schema returns a table's columns as the daemon is asked about them.
+func Schema(current *iceberg.Schema, history []*iceberg.Schema) *tableview.Schema {
+	return &tableview.Schema{Columns: asked(columns(current, history)), NamesLost: someExpired(current, history)}
+}
+
+func asked(fields []*field) (all []tableview.Column) {
+	for _, f := range fields {
+		all = append(all, tableview.Column{ID: f.ID, Paths: f.paths, Members: asked(f.members), Dropped: f.dropped})
 	}
-	return paths
+	return all
 }

@@ -1,68 +1,50 @@
-// Package fromranger turns Ranger's column permissions, masks and row filters
-// into the restrictions of one user on one table.
+// Package fromranger turns what the daemon lets a user see of a table, with Ranger's masks and
+// row filter, into Iceberg's restrictions.
 //
-// Policies name columns, but files know them by id. So a policy on any name
-// that a field has had, in any of the table's schemas, holds for that field.
-// Old schemas expire, so a mask or deny on a name that none has refuses the table.
+// Ask the daemon with [Schema], and give its answer to [Restrictions].
 package fromranger
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/apache/iceberg-go"
 
-	"github.com/keyberg/keyberg/internal/base/identity"
-	"github.com/keyberg/keyberg/internal/gate/ranger"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/table/expr/sqlfilter"
 	"github.com/keyberg/keyberg/internal/table/restrict"
 )
 
-// ErrDenied says that the user may see no column.
-var ErrDenied = errors.New("no column may be selected")
-
-// restrictionsOn is [Restrictions] for one reading of a table's name.
-func restrictionsOn(
-	p *ranger.Policies, s identity.Principal, database, table string,
-	current *iceberg.Schema, history []*iceberg.Schema,
+// Restrictions returns what holds for the user under any of the schemas, which must be those that
+// the view was asked for. An error says that the view cannot be expressed, which denies the
+// table. It names policies and columns, so it is for operators only.
+func Restrictions(
+	view tableview.View, user string, current *iceberg.Schema, history []*iceberg.Schema,
 ) (restrict.Restrictions, error) {
-	policies := p.Table(s, database, table)
+	visible := map[int]bool{}
+	for _, column := range view.Visible {
+		visible[column.ID] = true
+	}
+	masks := map[int]tableview.Mask{}
+	for _, mask := range view.Masks {
+		masks[mask.ID] = mask
+	}
 	var r restrict.Restrictions
-	visible, why := false, ""
-	var known []ranger.Path
 	for _, column := range columns(current, history) {
-		paths := column.allPaths()
-		known = append(known, paths...)
-		if d := policies.Select(column.Name, paths...); !d.Allowed {
-			r.Hidden = append(r.Hidden, column.ID)
-			why = cmp.Or(why, d.Why)
-			continue
-		}
-		masks, err := column.masks(policies)
+		own, err := column.masks(masks)
 		switch {
-		case err != nil && !column.dropped:
-			return restrict.Restrictions{}, err
-		case err != nil: // only old snapshots have it, so it need not cost today's rows
+		case err == nil && visible[column.ID]:
+			r.Masks = append(r.Masks, own...)
+		case err == nil || column.dropped: // only old snapshots have it, so it need not cost today's rows
 			r.Hidden = append(r.Hidden, column.ID)
+		default:
+			return restrict.Restrictions{}, err
 		}
-		r.Masks = append(r.Masks, masks...)
-		visible = visible || !column.dropped
 	}
-	if !visible {
-		return restrict.Restrictions{}, fmt.Errorf("%w: %s", ErrDenied, why)
-	}
-	if err := policies.CheckNames(known, someExpired(current, history)); err != nil {
-		return restrict.Restrictions{}, err
-	}
-	filter, err := policies.Filter()
-	if err != nil {
-		return restrict.Restrictions{}, fmt.Errorf("the row filter: %w", err)
-	}
-	if filter.Text != "" {
-		text, err := sqlfilter.Translate(filter.Text, current, s.User)
+	if view.Filter.SQL != "" {
+		text, err := sqlfilter.Translate(view.Filter.SQL, current, user)
 		if err != nil {
-			return restrict.Restrictions{}, fmt.Errorf("%s: %w", filter.Source, err)
+			return restrict.Restrictions{}, fmt.Errorf("%s: %w", view.Filter.Policy, err)
 		}
 		if string(text) != "true" {
 			r.Filter = text
@@ -72,20 +54,16 @@ func restrictionsOn(
 }
 
 // masks returns the mask of f or, if it has none, those of its members.
-func (f *field) masks(policies *ranger.Table) (all []restrict.Mask, err error) {
-	mask, err := policies.Mask(f.paths...)
-	if err != nil {
-		return nil, fmt.Errorf("the mask of %.200q: %w", f.paths[0], err)
-	}
-	if mask.Text != "" {
-		action, err := f.action(mask.Text)
+func (f *field) masks(byID map[int]tableview.Mask) (all []restrict.Mask, err error) {
+	if mask, ok := byID[f.ID]; ok {
+		action, err := f.action(mask.Type)
 		if err != nil {
-			return nil, fmt.Errorf("%s masks %.200q with %.40q, but %w", mask.Source, f.paths[0], mask.Text, err)
+			return nil, fmt.Errorf("%s masks %.200q with %.40q, but %w", mask.Policy, mask.Name, mask.Type, err)
 		}
 		return []restrict.Mask{{FieldID: f.ID, Action: action}}, nil
 	}
 	for _, member := range f.members {
-		masks, err := member.masks(policies)
+		masks, err := member.masks(byID)
 		if err != nil {
 			return nil, err
 		}

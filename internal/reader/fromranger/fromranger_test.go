@@ -73,6 +73,17 @@ func load(t *testing.T, body string) *ranger.Policies {
 	return p
 }
 
+// restrictionsOf does the daemon's part, and then the reader's.
+func restrictionsOf(
+	p *ranger.Policies, user identity.Principal, table string, current *iceberg.Schema, history []*iceberg.Schema,
+) (restrict.Restrictions, error) {
+	view, err := p.View(user, table, Schema(current, history), false)
+	if err != nil {
+		return restrict.Restrictions{}, err
+	}
+	return Restrictions(view, user.User, current, history)
+}
+
 func describe(r restrict.Restrictions) string {
 	var words []string
 	for _, id := range r.Hidden {
@@ -184,7 +195,7 @@ func TestRestrictions(t *testing.T) {
 			rt.On("s.u.id").Mask("CUSTOM", "ann").Deny("select", "ann")), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, err := Restrictions(load(t, c.body), ann, "S", "t", current, history)
+			r, err := restrictionsOf(load(t, c.body), ann, "S.t", current, history)
 			wantOutcome(t, r, err, c.want)
 			if err != nil {
 				return
@@ -250,7 +261,7 @@ func TestOnlyTheUnrestrictedGetTheKey(t *testing.T) {
 		}
 		body := rt.Export(policies...)
 		p := load(t, body)
-		r, err := Restrictions(p, ann, "s", "t", current, history)
+		r, err := restrictionsOf(p, ann, "s.t", current, history)
 		switch {
 		case p.Tables(ann, "select", []string{"s.t"}).Allowed:
 			outcomes["key"]++

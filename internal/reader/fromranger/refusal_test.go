@@ -22,7 +22,8 @@ func wantOutcome(t *testing.T, r restrict.Restrictions, err error, want string) 
 	kind, cause, fails := strings.Cut(want, ": ")
 	switch {
 	case !fails && err == nil && describe(r) == want:
-	case fails && err != nil && errors.Is(err, ErrDenied) == (kind == "denied") && strings.Contains(err.Error(), cause):
+	case fails && err != nil && errors.Is(err, ranger.ErrNoColumn) == (kind == "denied") &&
+		strings.Contains(err.Error(), cause):
 	default:
 		t.Errorf("got %q and %v, want %q", describe(r), err, want)
 	}
@@ -75,9 +76,9 @@ func TestAPolicyOnAMissingColumnRefusesTheTable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			policies := load(t, rt.Export(c.policies...))
-			r, err := Restrictions(policies, ann, "s", "t", current, history)
+			r, err := restrictionsOf(policies, ann, "s.t", current, history)
 			wantOutcome(t, r, err, c.before)
-			r, err = Restrictions(policies, ann, "s", "t", current, expired)
+			r, err = restrictionsOf(policies, ann, "s.t", current, expired)
 			wantOutcome(t, r, err, c.after)
 		})
 	}
@@ -90,7 +91,7 @@ func TestSwappedNamesAreBothMasked(t *testing.T) {
 			iceberg.NestedField{ID: 2, Name: second, Type: iceberg.PrimitiveTypes.String})
 	}
 	history := []*iceberg.Schema{schema(0, "a", "b"), schema(1, "b", "a")}
-	r, err := Restrictions(load(t, rt.Export(allow("*"), mask("a", "MASK"))), ann, "s", "t", history[1], history)
+	r, err := restrictionsOf(load(t, rt.Export(allow("*"), mask("a", "MASK"))), ann, "s.t", history[1], history)
 	wantOutcome(t, r, err, "1=mask-alphanum 2=mask-alphanum")
 }
 
@@ -126,7 +127,7 @@ func TestAMaskOrFilterInDoubtRefusesTheTable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			policies := load(t, rt.Export(append(c.policies, allow("id"))...))
-			r, err := Restrictions(policies, ann, "s", "t", current, history)
+			r, err := restrictionsOf(policies, ann, "s.t", current, history)
 			r.Hidden = nil
 			wantOutcome(t, r, err, c.want)
 		})
@@ -172,7 +173,7 @@ func TestUnknownGroupsShedNoRestriction(t *testing.T) {
 				if d := policies.Tables(stranger, "select", []string{"s.t"}); d.Allowed != (c.want == "") {
 					t.Errorf("the key's decision is %+v", d)
 				}
-				r, err := Restrictions(policies, stranger, "s", "t", current, history)
+				r, err := restrictionsOf(policies, stranger, "s.t", current, history)
 				wantOutcome(t, r, err, c.want)
 			})
 		}

@@ -1,0 +1,59 @@
+// Package tableview holds the question that a trusted engine asks about a table, and the daemon's
+// answer: what one user may see of it. Neither knows a column's type or evaluates SQL, so the
+// daemon needs no Arrow.
+package tableview
+
+// A Schema has all the columns that a table has or had.
+type Schema struct {
+	Columns []Column
+	// NamesLost says that old schemas have expired, and with them perhaps former names.
+	NamesLost bool
+}
+
+// A Column is a column or a member of one. Policies name columns, but files know them by id.
+type Column struct {
+	ID int
+	// Paths are all that it has been called, the latest first. There is at least one. A path is
+	// a column's name, followed by those that lead to a member of it.
+	Paths   [][]string
+	Members []Column
+	// Dropped says that the current schema lacks it.
+	Dropped bool
+}
+
+// A View is what one user may see of one table. Its zero value shows nothing.
+type View struct {
+	// Restricted says that the policies hide, mask or filter something of a table of this name.
+	Restricted bool
+	// NeedsCatalog says that the rules give the user "scan" but not "unwrap". She may then see
+	// the table only under the restrictions that the catalog has for her.
+	NeedsCatalog bool
+	// Visible and Masks are empty if the question had no schema.
+	Visible []Field
+	Masks   []Mask
+	Filter  Filter
+	// Policies name the policies and rules that have decided, and Version their version.
+	Policies []string
+	Version  string
+}
+
+// A Field is a column or a member of one, under its latest name.
+type Field struct {
+	ID      int
+	Name    string
+	Dropped bool
+}
+
+// A Mask replaces the values of a field.
+type Mask struct {
+	Field
+	// Type is as Ranger names it, such as MASK_HASH.
+	Type   string
+	Policy string
+}
+
+// A Filter leaves out rows. Its zero value leaves out none.
+type Filter struct {
+	SQL    string
+	Policy string
+}

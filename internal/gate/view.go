@@ -1,0 +1,123 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/base/tablename"
+	"github.com/keyberg/keyberg/internal/base/tableview"
+	"github.com/keyberg/keyberg/internal/gate/policy"
+	"github.com/keyberg/keyberg/internal/gate/ranger"
+)
+
+// ViewTable returns what the user may see of a table of this name, if the verdict allows. It does
+// not ask which tables hold the table's keys. The key id is empty, or the schema nil, for a caller
+// that does not know it. Any key that has the table among its tables will then do.
+func (a *Authorizer) ViewTable(
+	ctx context.Context, keyID, table string, schema *tableview.Schema,
+) (tableview.View, Verdict, error) {
+	p, err := a.gate.currentPolicies()
+	if err != nil {
+		return tableview.View{}, Verdict{}, err
+	}
+	if keyID != "" {
+		return a.viewUnder(ctx, p, keyID, table, schema)
+	}
+	view, v := tableview.View{}, Verdict{why: "it is not among the tables of any key"}
+	for _, pattern := range a.gate.keys.Protecting(table) {
+		view, v, err = a.viewUnder(ctx, p, pattern.String(), table, schema)
+		if err != nil || v.Allowed {
+			break
+		}
+	}
+	return view, v, err
+}
+
+// viewUnder is [Authorizer.ViewTable] for one key id and one version of the policies.
+func (a *Authorizer) viewUnder(
+	ctx context.Context, p *tablePolicies, keyID, table string, schema *tableview.Schema,
+) (tableview.View, Verdict, error) {
+	refused := tableview.View{Version: p.version()}
+	v, err := a.decideScan(ctx, p, keyID, table)
+	if err != nil || !v.Allowed {
+		return refused, v, err
+	}
+	view := wholeView(schema)
+	if a.gate.opts.Policy == nil {
+		return view, v, nil
+	}
+	unwrap, err := a.askTables(policy.Unwrap, keyID)
+	if err != nil {
+		return refused, Verdict{}, err
+	}
+	whole := unwrap.on(p, table)
+	isStaging := tablename.Base(table) != table
+	if isStaging && !whole.Allowed {
+		return refused, whole.about("a staging name is only for those who have no restriction"), nil
+	}
+
+	if p.hive != nil && !isStaging {
+		view, err = p.hive.View(a.RangerUser(), table, schema, v.rule != 0)
+		if err != nil {
+			return refused, Verdict{Inapplicable: !errors.Is(err, ranger.ErrNoColumn), why: err.Error()}, nil
+		}
+		byRanger := p.hive.Tables(a.RangerUser(), "select", []string{table})
+		view.Restricted = byRanger.Denied || !byRanger.Allowed && v.rule == 0 || withholds(view, schema)
+	}
+	view.NeedsCatalog = !whole.Allowed && !view.Restricted
+	if v.rule != 0 || len(view.Policies) == 0 {
+		view.Policies = slices.Insert(view.Policies, 0, v.Why())
+	}
+	view.Version = p.version()
+	return view, v, nil
+}
+
+// decideScan decides whether the user may see some of a table under a key id.
+func (a *Authorizer) decideScan(ctx context.Context, p *tablePolicies, keyID, table string) (Verdict, error) {
+	// Case counts, since to a catalog another spelling may be another table.
+	if !tablename.Covers(a.gate.keys.Tables(keyID), table) {
+		return Verdict{why: "it is not among the tables of its key " + fault.Quote(keyID)}, nil
+	}
+	if a.gate.opts.Policy == nil {
+		return Verdict{Allowed: true, why: "there is no policy"}, nil
+	}
+	scan, err := a.askTables(policy.Scan, keyID)
+	if err != nil {
+		return Verdict{}, err
+	}
+	v := scan.on(p, table)
+	if !v.Allowed {
+		return v, nil
+	}
+	if onKey, err := a.Decide(ctx, Access{Action: policy.Scan, KeyID: keyID}); err != nil || !onKey.Allowed {
+		return onKey, err
+	}
+	return v, nil
+}
+
+// wholeView shows all of a schema, which may be nil.
+func wholeView(schema *tableview.Schema) (view tableview.View) {
+	if schema != nil {
+		for _, column := range schema.Columns {
+			field := tableview.Field{ID: column.ID, Name: column.Paths[0][0], Dropped: column.Dropped}
+			view.Visible = append(view.Visible, field)
+		}
+	}
+	return view
+}
+
+func withholds(view tableview.View, schema *tableview.Schema) bool {
+	return len(view.Masks) > 0 || view.Filter.SQL != "" || schema != nil && len(view.Visible) < len(schema.Columns)
+}
+
+// version names these policies for people: by Ranger's number if there is one, and by their digest.
+func (p *tablePolicies) version() string {
+	const digits = 8
+	if p.hive == nil || p.hive.Version() < 0 {
+		return p.id[:digits]
+	}
+	return fmt.Sprintf("%d-%s", p.hive.Version(), p.id[:digits])
+}
