@@ -56,12 +56,17 @@ func Config(setting, address string, insecure bool) (*pgx.ConnConfig, error) {
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "keyberg")
+	LimitRows(config, maxMessageSize)
+	return config, nil
+}
+
+// LimitRows sets the size of the largest row, in bytes, for a caller that needs more than [Config] allows.
+func LimitRows(config *pgx.ConnConfig, size int) {
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 		frontend := pgproto3.NewFrontend(r, w)
-		frontend.SetMaxBodyLen(maxMessageSize)
+		frontend.SetMaxBodyLen(size)
 		return frontend
 	}
-	return config, nil
 }
 
 // checkPlaintext looks at every attempt that a connection may make. There is one

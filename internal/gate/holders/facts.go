@@ -3,6 +3,7 @@ package holders
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -71,6 +72,9 @@ type Store interface {
 	// Document returns that of the [PolicyVersion] with this name.
 	Document(ctx context.Context, name string) ([]byte, error)
 }
+
+// ErrStoreDown is in a Store's error for a failure that may pass by itself. [Open] bears with it.
+var ErrStoreDown = errors.New("the database is unavailable")
 
 func (d Digest) String() string { return hex.EncodeToString(d[:]) }
 

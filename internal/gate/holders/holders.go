@@ -221,7 +221,14 @@ func Open(ctx context.Context, opts Options) (*Index, error) {
 	// These fail only for a size below one.
 	ix.wrappers, _ = lru.New[wrapper, time.Time](remembered)
 	ix.presented, _ = lru.New[Digest, time.Time](remembered)
-	return ix, ix.sync(ctx)
+	err := ix.sync(ctx)
+	if errors.Is(err, ErrStoreDown) {
+		// Each pass begins by reading the store, and until one succeeds no table grants a key.
+		opts.Logger.Error("tables' keys are withheld until catalog.state can be read", "error", err)
+		ix.failure = err
+		return ix, nil
+	}
+	return ix, err
 }
 
 // SetGate puts a config in force.
