@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/keyberg/keyberg/internal/lake/catalog"
 )
 
-// A Catalog says where keyberg-table's server finds tables: at URL, or by Tables.
+// A Catalog says where a server finds tables: at URL, or by Tables.
 type Catalog struct {
 	// URL is that of a catalog of any kind.
 	URL string `yaml:"url"`
@@ -60,9 +62,34 @@ const (
 // AsksAsUser reports whether the catalog can have restrictions for the user.
 func (c *Catalog) AsksAsUser() bool { return c.Login == Forward || c.Login == Exchange }
 
+func (c *Catalog) isREST() bool { return strings.HasPrefix(strings.ToLower(c.URL), "http") }
+
+// Options returns how to reach the catalog, without a user's login.
+func (c *Catalog) Options() (catalog.Options, error) {
+	opts := catalog.Options{Catalog: c.URL, Insecure: c.Insecure, REST: catalog.REST{
+		Warehouse: c.Warehouse, CAFile: c.CAFile,
+		TokenFile: c.TokenFile, CredentialFile: c.CredentialFile, TokenURL: c.TokenURL,
+		Scope: c.Scope, Audience: c.Audience, Resource: c.Resource,
+		SigningName: c.SigningName, SigningRegion: c.SigningRegion,
+	}}
+	opts.JDBC = catalog.JDBC{CatalogName: c.Name, PasswordFile: c.PasswordFile}
+	for name, value := range c.Headers {
+		opts.Headers = append(opts.Headers, name+"="+value)
+	}
+	for name, value := range c.Properties {
+		opts.Properties = append(opts.Properties, name+"="+value)
+	}
+	for _, relocation := range c.Relocate {
+		if err := opts.Relocations.Add(relocation); err != nil {
+			return opts, fmt.Errorf("relocate: %w", err)
+		}
+	}
+	return opts, nil
+}
+
 // Check refuses settings that do not go together.
 func (c *Catalog) Check() error {
-	isREST := strings.HasPrefix(strings.ToLower(c.URL), "http")
+	isREST := c.isREST()
 	if isREST && c.Login == "" {
 		c.Login = Forward
 	}

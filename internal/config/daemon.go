@@ -15,6 +15,8 @@ import (
 // Daemon is the config of "keyberg serve".
 type Daemon struct {
 	Shared
+	// Catalog is nil for a daemon that knows no tables.
+	Catalog *Index  `yaml:"catalog"`
 	Streams Streams `yaml:"streams"`
 	// SharedFolders are where the daemon reads and writes files for its callers.
 	SharedFolders []SharedFolder `yaml:"shared_folders"`
@@ -41,11 +43,9 @@ func ParseDaemon(f File) (*Daemon, error) {
 }
 
 func (*Daemon) checkSections(names []string) error {
-	for _, name := range []string{"catalog", "scans"} {
-		if slices.Contains(names, name) {
-			return at(name, errors.New(
-				`a config with this section is for "keyberg-table serve"; the daemon needs one of its own`))
-		}
+	if slices.Contains(names, "scans") {
+		return at("scans", errors.New(
+			`a config with this section is for "keyberg-table serve"; the daemon needs one of its own`))
 	}
 	return nil
 }
@@ -59,7 +59,7 @@ func (c *Daemon) Check() error {
 		}
 		c.Listen = []Listener{{Address: wire.Address{Network: "unix", Name: socket}}}
 	}
-	return cmp.Or(c.check(), c.checkFolders())
+	return cmp.Or(c.check(), c.checkFolders(), c.checkIndex())
 }
 
 // Streams configures the memory that all streams share.

@@ -3,7 +3,10 @@ package config
 import (
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/keyberg/keyberg/internal/base/secret"
 	"github.com/keyberg/keyberg/internal/base/text"
@@ -46,10 +49,35 @@ func Load[P Program](path string, parse func(File) (P, error)) (cfg P, err error
 // ParseEither is for a tool that takes the config of either program, and is not told which.
 func ParseEither(f File) (Program, error) {
 	root, err := parseYAML(f.Text.Reveal())
-	if err == nil && slices.Contains(sectionsOf(root), "catalog") {
+	if err == nil && isReaders(root) {
 		return ParseReader(f)
 	}
 	return ParseDaemon(f)
+}
+
+// isReaders tells the two configs apart. A daemon that has a catalog decides, and so has a KMS of its own.
+func isReaders(root *yaml.Node) bool {
+	var config struct {
+		Providers map[string]struct{ Type string }
+		Catalog   map[string]yaml.Node
+	}
+	sections := sectionsOf(root)
+	if slices.Contains(sections, "scans") {
+		return true
+	}
+	// What does not fit is left out here, and reported by the parser that is chosen.
+	_ = root.Decode(&config)
+	for _, provider := range config.Providers {
+		if provider.Type != string(Upstream) {
+			return false
+		}
+	}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Index]()) {
+		if _, given := config.Catalog[field.Tag.Get("yaml")]; given && len(field.Index) == 1 {
+			return false
+		}
+	}
+	return slices.Contains(sections, "catalog")
 }
 
 // parse fills c from the file. Relative paths in it start from its folder.

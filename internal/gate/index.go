@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/glob"
@@ -46,7 +47,14 @@ func (f forIndex) Digest(ctx context.Context, wrapped holders.WrappedKey) (holde
 	return holders.DigestOf(key.Plaintext.Reveal()), nil
 }
 
-func (f forIndex) Covers(table string) bool { return len(f.gate.keys.Protecting(table)) > 0 }
+func (f forIndex) Covers(table string) bool {
+	if strings.HasSuffix(table, ".*") {
+		// It stands for a namespace that cannot be listed.
+		overlaps := func(pattern string) bool { return tablename.Overlap(pattern, table) }
+		return slices.ContainsFunc(f.gate.keys.AllTables(), overlaps)
+	}
+	return len(f.gate.keys.Protecting(table)) > 0
+}
 
 func (f forIndex) Policies() (id string, encode func() []byte) {
 	p, err := f.gate.currentPolicies()

@@ -3,7 +3,6 @@ package reader
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,31 +14,9 @@ import (
 	"github.com/keyberg/keyberg/internal/lake/catalog"
 )
 
-func optionsOf(cfg *config.Catalog) (catalog.Options, error) {
-	opts := catalog.Options{Catalog: cfg.URL, Insecure: cfg.Insecure, REST: catalog.REST{
-		Warehouse: cfg.Warehouse, CAFile: cfg.CAFile,
-		TokenFile: cfg.TokenFile, CredentialFile: cfg.CredentialFile, TokenURL: cfg.TokenURL,
-		Scope: cfg.Scope, Audience: cfg.Audience, Resource: cfg.Resource,
-		SigningName: cfg.SigningName, SigningRegion: cfg.SigningRegion,
-	}}
-	opts.JDBC = catalog.JDBC{CatalogName: cfg.Name, PasswordFile: cfg.PasswordFile}
-	for name, value := range cfg.Headers {
-		opts.Headers = append(opts.Headers, name+"="+value)
-	}
-	for name, value := range cfg.Properties {
-		opts.Properties = append(opts.Properties, name+"="+value)
-	}
-	for _, relocation := range cfg.Relocate {
-		if err := opts.Relocations.Add(relocation); err != nil {
-			return opts, fmt.Errorf("relocate: %w", err)
-		}
-	}
-	return opts, nil
-}
-
 // login returns the options for asking the catalog in this call.
 func (c *call) login(ctx context.Context) (catalog.Options, error) {
-	opts, err := optionsOf(c.catalog)
+	opts, err := c.catalog.Options()
 	opts.Clients = &c.stores
 	opts.Logins = &c.logins
 	switch actor := c.Actor(); c.catalog.Login {

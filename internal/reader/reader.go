@@ -28,7 +28,7 @@ import (
 
 // CheckCatalog refuses a catalog that cannot work, without calling it.
 func CheckCatalog(cfg *config.Catalog) error {
-	opts, err := optionsOf(cfg)
+	opts, err := cfg.Options()
 	if err = cmp.Or(err, opts.Check()); err != nil {
 		return fmt.Errorf("catalog: %w", err)
 	}

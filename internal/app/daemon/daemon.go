@@ -34,7 +34,8 @@ func Start(cfg *config.Daemon, opts node.Options) (*node.Node, error) {
 func nodeConfig(cfg *config.Daemon, budget *stream.Budget) node.Config {
 	return node.Config{
 		Shared: &cfg.Shared,
-		Fixed:  map[string]any{"streams": cfg.Streams},
+		Index:  cfg.Catalog,
+		Fixed:  map[string]any{"streams": cfg.Streams, "catalog": cfg.Catalog},
 		Adopt: func(svc *service.Service) {
 			svc.Budget = budget
 			svc.Folders = cfg.Folders()

@@ -23,6 +23,8 @@ import (
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/gate/authn"
+	"github.com/keyberg/keyberg/internal/gate/holders"
+	"github.com/keyberg/keyberg/internal/gate/holders/fromlake"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups/admission"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups/store"
 	"github.com/keyberg/keyberg/internal/gate/running"
@@ -62,6 +64,10 @@ type Node struct {
 	// These two are nil without resource groups.
 	resourceGroups *store.Store
 	scheduler      *admission.Scheduler
+	// These three are nil without a catalog.
+	index   *holders.Index
+	catalog *fromlake.Catalog
+	state   stateStore
 
 	// A reload replaces service and scraped. Only one goroutine at a time
 	// does that, and it alone touches the rest.
@@ -84,7 +90,8 @@ func Start(program Program, cfg Config, opts Options) (*Node, error) {
 		return nil, err
 	}
 	apply := func() error { return n.apply(cfg) }
-	for _, step := range []func() error{n.openAudit, n.startTracing, n.openResourceGroups, apply, n.listen} {
+	steps := []func() error{n.openAudit, n.startTracing, n.openResourceGroups, n.openIndex, apply, n.listen}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.close())
 		}
@@ -114,11 +121,17 @@ func (n *Node) Addresses() []string { return n.server.Addresses() }
 // Serve serves until ctx ends, drains, and wipes its keys.
 func (n *Node) Serve(ctx context.Context) error {
 	watchCtx, stopWatching := context.WithCancel(ctx)
+	// Calls that are being drained still need the index.
+	indexCtx, stopIndex := context.WithCancel(context.WithoutCancel(ctx))
 	var watching sync.WaitGroup
 	watching.Go(func() { n.watch(watchCtx) })
+	if n.index != nil {
+		watching.Go(func() { n.index.Run(indexCtx) })
+	}
 	_, refreshed := livefile.Poll(watchCtx, n.refreshFiles)
 	err := n.server.Serve(ctx, n.initial.DrainTimeout)
 	stopWatching()
+	stopIndex()
 	watching.Wait()
 	<-refreshed
 	return errors.Join(err, n.close())
@@ -178,8 +191,9 @@ func (n *Node) apply(cfg Config) error {
 	n.tokens = tokens
 	n.accessKeys = accessKeys
 	svc := &service.Service{
-		Tokens:         tokens,
-		AccessKeys:     accessKeys,
+		Tokens:     tokens,
+		AccessKeys: accessKeys,
+		// Nothing may fail from here on, since the index follows the new gate at once.
 		Gate:           gate.New(newRouter(cfg.Keys, backends), n.running, parts),
 		Running:        n.running,
 		Cache:          n.cache,
@@ -232,12 +246,13 @@ func (n *Node) close() (err error) {
 		n.scheduler.Close()
 		n.resourceGroups.Close()
 	}
+	err = n.closeIndex()
 	n.telemetry.Close()
 	if n.metrics != nil {
 		_ = n.metrics.Close() // its error is that of a listener that is done with
 	}
 	if n.audit != nil {
-		err = n.audit.Close()
+		err = errors.Join(err, n.audit.Close())
 	}
 	if n.auditFile != nil {
 		err = errors.Join(err, n.auditFile.Close())

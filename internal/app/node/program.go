@@ -26,6 +26,8 @@ type NewKMS func(config.Provider, *slog.Logger) (providers.Provider, error)
 // A Config is one version of a program's config.
 type Config struct {
 	*config.Shared
+	// Index is the daemon's catalog, and may be nil.
+	Index *config.Index
 	// Fixed holds, by name, those of the program's own sections that need a restart to change.
 	Fixed map[string]any
 	// Adopt puts the program's other sections in force, along with the service that was built

@@ -78,6 +78,9 @@ func (n *Node) reload(file config.File) error {
 		return errors.New("the policy is gone, which would let everyone do everything; " +
 			"restart the daemon if that is meant")
 	}
+	if err := n.checkIndexFor(cfg); err != nil {
+		return err
+	}
 	if err := n.apply(cfg); err != nil {
 		return err
 	}

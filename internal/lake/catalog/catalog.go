@@ -29,6 +29,10 @@ var (
 var ErrServerPlanning = errors.New("the catalog must plan each scan of it, which keyberg cannot ask it to; " +
 	"read it with an engine that can")
 
+// ErrTooLarge says that a table's metadata, or another answer, is longer than [Options.MaxMetadata].
+var ErrTooLarge = errors.New("the metadata is longer than the limit; expire snapshots, " +
+	"or raise the daemon's catalog.max_metadata")
+
 // A noTable is an error with its own text that matches ErrNoTable.
 type noTable string
 

@@ -127,7 +127,8 @@ func (c *restCatalog) send(ctx context.Context, r request) (answer, error) {
 func (c *restCatalog) get(ctx context.Context, address string, header http.Header, into any, ifMissing error) error {
 	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
-	r := request{method: http.MethodGet, address: address, header: header, limit: lake.MaxMetadataSize}
+	r := request{method: http.MethodGet, address: address, header: header}
+	r.limit = cmp.Or(c.opts.MaxMetadata, lake.MaxMetadataSize)
 	r.token = c.currentToken()
 	a, err := c.send(ctx, r)
 	if err == nil && a.refusesToken() && cmp.Or(c.opts.CredentialFile, c.opts.TokenFile) != "" {
@@ -145,6 +146,8 @@ func (c *restCatalog) get(ctx context.Context, address string, header http.Heade
 		return fmt.Errorf("%w; check the catalog's URL", err)
 	case a.status != http.StatusOK:
 		return fmt.Errorf("the catalog answered %s; %w", a, c.advice(a, ifMissing))
+	case int64(len(a.body)) == c.opts.MaxMetadata && len(a.body) > 0:
+		return ErrTooLarge
 	case json.Unmarshal(a.body, into) != nil:
 		return errors.New("the answer is cut short, or not that of an Iceberg REST catalog; check the catalog's URL")
 	}

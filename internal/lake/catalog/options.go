@@ -29,6 +29,22 @@ type Options struct {
 	Logins *Logins
 	// Relocations say where the files of a copied table are.
 	Relocations storage.Relocations
+	// Locations, if there are any, are the only folders in which files are opened.
+	Locations []string
+	// MetadataOnly says that no rows will be read, so a REST catalog need not vend credentials.
+	MetadataOnly bool
+	// MaxMetadata bounds a REST catalog's answers. Zero means [lake.MaxMetadataSize].
+	MaxMetadata int64
+}
+
+func (o *Options) scheme() string {
+	scheme, _, _ := strings.Cut(strings.ToLower(o.Catalog), ":")
+	return scheme
+}
+
+// IsWarehouse reports whether the catalog is Hadoop's, which is only a folder.
+func (o *Options) IsWarehouse() bool {
+	return slices.Contains([]string{"file", "s3", "s3a", "s3n", "gs"}, o.scheme())
 }
 
 // REST has the options that only a REST catalog takes.
@@ -86,13 +102,13 @@ func (o *Options) parse() (place, storage.Config, error) {
 		return place{}, storage.Config{}, err
 	}
 	files := storage.Config{
-		Properties: properties, Relocations: o.Relocations, Insecure: o.Insecure,
+		Properties: properties, Relocations: o.Relocations, Locations: o.Locations, Insecure: o.Insecure,
 		Clients: cmp.Or(o.Clients, new(storage.Clients)),
 	}
 	opts := *o
 	opts.Logins = cmp.Or(o.Logins, new(Logins))
 	var p place
-	scheme, _, _ := strings.Cut(strings.ToLower(o.Catalog), ":")
+	scheme := o.scheme()
 	isJDBC := scheme == "postgres" || scheme == "postgresql" || scheme == "jdbc"
 	isREST := scheme == "http" || scheme == "https"
 	switch {
@@ -103,7 +119,7 @@ func (o *Options) parse() (place, storage.Config, error) {
 		p, err = jdbcPlace(opts)
 	case scheme == "glue":
 		p, err = gluePlace(opts, properties)
-	case slices.Contains([]string{"file", "s3", "s3a", "s3n", "gs"}, scheme):
+	case o.IsWarehouse():
 		p, err = hadoopPlace(opts, files)
 	default:
 		err = errors.New(urlSetting + " must be glue:, or begin with https:// for REST, thrift:// for Hive, " +

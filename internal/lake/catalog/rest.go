@@ -184,8 +184,10 @@ func (c *restCatalog) load(ctx context.Context, name Name) (entry, error) {
 	}
 	address += "/" + escape(table)
 	missing := noTable("check the table's name")
-	err = c.get(ctx, address, http.Header{delegationHeader: {"vended-credentials"}}, &loaded, missing)
-	if errors.Is(err, errBadRequest) {
+	if !c.opts.MetadataOnly {
+		err = c.get(ctx, address, http.Header{delegationHeader: {"vended-credentials"}}, &loaded, missing)
+	}
+	if c.opts.MetadataOnly || errors.Is(err, errBadRequest) {
 		// So answer Polaris and Gravitino when they have no credentials to vend. A 403 is not asked
 		// again, since it may mean that the user may see the metadata and not the data.
 		err = c.get(ctx, address, nil, &loaded, missing)
@@ -194,7 +196,8 @@ func (c *restCatalog) load(ctx context.Context, name Name) (entry, error) {
 		return entry{}, err
 	}
 	config := merge(c.config, loaded.Config)
-	if mode := config["scan-planning-mode"]; mode != "" && !strings.EqualFold(mode, "client") {
+	mode := config["scan-planning-mode"]
+	if mode != "" && !strings.EqualFold(mode, "client") && !c.opts.MetadataOnly {
 		return entry{}, fmt.Errorf("its scan-planning-mode is not client: %w", ErrServerPlanning)
 	}
 	found := Found{MetadataPath: loaded.Location}

@@ -74,12 +74,15 @@ func entries(folder string, list func(visit) error) iter.Seq2[lake.Entry, error]
 // list takes a folder that is already relocated.
 func (s *storage) list(ctx context.Context, folder string, deep bool, each visit) error {
 	folder = strings.TrimRight(folder, "/") + "/"
+	if err := s.checkSpelling(folder); err != nil {
+		return err
+	}
 	scheme, bucket, prefix, err := splitPath(folder)
 	switch {
 	case err != nil:
 		return err
 	case scheme == "":
-		return localListing{folder, deep, each}.read(ctx, "", nil)
+		return localListing{s, folder, deep, each}.read(ctx, "", nil)
 	case bucket == "":
 		return fmt.Errorf("%s names no bucket; write %s://BUCKET/PATH", folder, scheme)
 	}

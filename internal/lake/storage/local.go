@@ -16,9 +16,9 @@ import (
 // namesAtOnce bounds the memory that a large folder takes.
 const namesAtOnce = 1000
 
-func openLocal(path string) (lake.Object, error) {
+func (s *storage) openLocal(path string) (lake.Object, error) {
 	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := s.openFile(path, os.O_RDONLY|syscall.O_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
@@ -44,14 +44,15 @@ func (f localFile) Size() int64 { return f.size }
 
 // A localListing follows links, as Open does. Its top ends in a slash.
 type localListing struct {
-	top  string
-	deep bool
-	each visit
+	files *storage
+	top   string
+	deep  bool
+	each  visit
 }
 
 // read lists top+part, which lies within the folders above.
 func (l localListing) read(ctx context.Context, part string, above []fs.FileInfo) error {
-	folder, err := os.OpenFile(l.top+part, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	folder, err := l.files.openFile(l.top+part, os.O_RDONLY|syscall.O_NONBLOCK)
 	if errors.Is(err, syscall.ENOTDIR) {
 		return fmt.Errorf("%s is not a folder: %w", l.top+part, fs.ErrNotExist)
 	} else if err != nil {

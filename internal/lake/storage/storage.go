@@ -64,6 +64,8 @@ type Config struct {
 	Relocations Relocations
 	// NamedPath is the path of the metadata or the warehouse, if the user gave it.
 	NamedPath string
+	// Locations, if there are any, are the only folders in which anything is opened or listed.
+	Locations []string
 	// Insecure allows an endpoint without TLS that is not on loopback.
 	Insecure bool
 	Clients  *Clients
@@ -130,12 +132,15 @@ func splitPath(path string) (scheme, bucket, key string, err error) {
 
 func (s *storage) Open(ctx context.Context, path string) (lake.Object, error) {
 	path = s.relocate(path)
+	if err := s.checkSpelling(path); err != nil {
+		return nil, err
+	}
 	scheme, bucket, key, err := splitPath(path)
 	switch {
 	case err != nil:
 		return nil, err
 	case scheme == "":
-		return openLocal(path)
+		return s.openLocal(path)
 	case bucket == "" || key == "" || strings.HasSuffix(key, "/"):
 		return nil, fmt.Errorf("%s names no file; write %s://BUCKET/PATH/FILE", path, scheme)
 	}
