@@ -19,6 +19,9 @@ import (
 var (
 	// ErrInvalidRequest means a field that is missing, malformed or past a limit.
 	ErrInvalidRequest error = fault.InvalidRequest
+	// ErrUnknownCall is an ErrInvalidRequest from a daemon that is too old for the call. For
+	// [Client.FindTableKeys] it may also be the daemon's hub that is.
+	ErrUnknownCall error = fault.ErrUnknownCall
 	// ErrBadCiphertext means that a wrapped key does not open under this key id and aad.
 	ErrBadCiphertext error = fault.BadCiphertext
 	// ErrStreamCorrupt means a stream that was changed, cut or extended, or a wrong aad.
@@ -57,7 +60,7 @@ type Error struct {
 	// RetryAfter is the daemon's advice on when to ask again. Zero means none.
 	RetryAfter time.Duration
 	// Metadata refines the reason. Its "scope" is "version" or "ciphertext" if the failure
-	// holds only for one version of a master key, or for one wrapped key.
+	// holds only for one version of a master key, or for one wrapped key, and "call" for [ErrUnknownCall].
 	Metadata map[string]string
 }
 
@@ -94,7 +97,10 @@ func (c *Client) translate(ctx context.Context, err error) error {
 		return fmt.Errorf("call the daemon at %s: %w; if that is keyberg-table's address, give the daemon's",
 			c.link.address, err)
 	case s.Code() == codes.Unimplemented && strings.HasPrefix(s.Message(), "unknown method"):
-		return invalid(fmt.Errorf("%s at %s; upgrade the daemon", s.Message(), c.link.address))
+		return &Error{
+			Reason: string(fault.InvalidRequest), Metadata: fault.Metadata(fault.ErrUnknownCall),
+			Message: fmt.Sprintf("%s at %s; upgrade the daemon", s.Message(), c.link.address),
+		}
 	}
 	return fmt.Errorf("call the daemon at %s: %w", c.link.address, err)
 }

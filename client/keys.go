@@ -3,14 +3,17 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/limits"
+	"github.com/keyberg/keyberg/internal/base/wire"
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
@@ -46,6 +49,8 @@ type Key struct {
 	Wrapped []byte
 	// TTL is how much longer the plaintext may be cached.
 	TTL time.Duration
+	// Tables are those that hold an unwrapped key, if the daemon knows of any.
+	Tables []string
 }
 
 // Format implements [fmt.Formatter].
@@ -111,6 +116,9 @@ type UnwrapRequest struct {
 	AAD     []byte
 	// Fresh has the KMS open the key now, whatever the daemon or its hub has cached.
 	Fresh bool
+	// Table may say where the key was found, as in "sales.orders". It speeds up the first
+	// unwrap of a new table's key, and grants nothing. A batch ignores it.
+	Table string
 }
 
 func (r UnwrapRequest) proto() *pb.UnwrapKeyRequest {
@@ -118,7 +126,10 @@ func (r UnwrapRequest) proto() *pb.UnwrapKeyRequest {
 }
 
 func (r UnwrapRequest) key(resp *pb.UnwrapKeyResponse) Key {
-	return Key{Plaintext: resp.GetPlaintextKey(), Wrapped: r.Wrapped, TTL: resp.GetTtl().AsDuration()}
+	return Key{
+		Plaintext: resp.GetPlaintextKey(), Wrapped: r.Wrapped, TTL: resp.GetTtl().AsDuration(),
+		Tables: resp.GetTables(),
+	}
 }
 
 // UnwrapKey opens a wrapped key of either mode.
@@ -126,11 +137,19 @@ func (c *Client) UnwrapKey(ctx context.Context, req UnwrapRequest) (Key, error) 
 	if err := checkUTF8(req.KeyID); err != nil {
 		return Key{}, err
 	}
-	resp, err := call(ctx, c, c.keys.UnwrapKey, req.proto())
+	resp, err := call(wire.AppendMetadata(ctx, wire.TableKey, req.Table), c, c.keys.UnwrapKey, req.proto())
+	if req.Table != "" && refusesHint(err) {
+		resp, err = call(ctx, c, c.keys.UnwrapKey, req.proto())
+	}
 	if err != nil {
 		return Key{}, err
 	}
 	return req.key(resp), nil
+}
+
+// refusesHint reports whether a daemon is too old for the hint, or finds it too long. The key needs none.
+func refusesHint(err error) bool {
+	return errors.Is(err, ErrInvalidRequest) && strings.Contains(err.Error(), wire.TableKey)
 }
 
 // An UnwrapResult is a key or its own error.
@@ -240,6 +259,26 @@ func (c *Client) DescribeKey(ctx context.Context, req DescribeRequest) (Descript
 		Provider: resp.GetProvider(), MasterKey: resp.GetMasterKey(),
 		Previous: resp.GetPrevious(), Version: int(resp.GetVersion()),
 	}, err
+}
+
+// TableKeys are the master keys that a table of some name must have one of.
+type TableKeys struct {
+	// Protected says that the name belongs under a master key, even if the caller may use none of them.
+	Protected bool
+	// KeyIDs are those that the caller may use. A new table takes the first.
+	KeyIDs []string
+	// Patterns stand for more key ids, with a star for any run of characters.
+	Patterns []string
+}
+
+// FindTableKeys tells which master keys protect a name such as "sales.orders". It takes no right,
+// and the table need not exist. A daemon that reads no catalog protects no name.
+func (c *Client) FindTableKeys(ctx context.Context, table string) (TableKeys, error) {
+	if !utf8.ValidString(table) {
+		return TableKeys{}, invalid(fmt.Errorf("table %s is not UTF-8", fault.Quote(table)))
+	}
+	resp, err := call(ctx, c, c.keys.FindTableKeys, &pb.FindTableKeysRequest{Table: table})
+	return TableKeys{Protected: resp.GetIsProtected(), KeyIDs: resp.GetKeyIds(), Patterns: resp.GetKeyIdPatterns()}, err
 }
 
 // KeyInfo describes a master key.

@@ -27,8 +27,8 @@ func KeyAPIs(svc func() *service.Service, logger *slog.Logger) []API {
 	actions := map[string]policy.Action{
 		"WrapKey": policy.Wrap, "UnwrapKey": policy.Unwrap, "BatchUnwrapKeys": policy.Unwrap,
 		"GenerateKey": policy.Generate, "RewrapKey": policy.Rewrap, "ListKeys": policy.List,
-		"DescribeKey": policy.List,
-		"Encrypt":     policy.Encrypt, "EncryptFile": policy.Encrypt,
+		"DescribeKey": policy.List, "FindTableKeys": policy.List,
+		"Encrypt": policy.Encrypt, "EncryptFile": policy.Encrypt,
 		"Decrypt": policy.Decrypt, "DecryptFile": policy.Decrypt,
 	}
 	action := func(method string) policy.Action { return actions[method] }

@@ -24,6 +24,9 @@ func explain(err error) (code codes.Code, reason fault.Reason, message string) {
 	switch reason {
 	case fault.InvalidRequest, fault.BadCiphertext:
 		code = codes.InvalidArgument
+		if errors.Is(err, fault.ErrUnknownCall) {
+			code = codes.Unimplemented
+		}
 	case fault.StreamCorrupt:
 		code = codes.DataLoss
 	case fault.KeyNotFound, fault.NotFound:

@@ -59,6 +59,8 @@ func readMetadata(md metadata.MD, caller *identity.Caller) error {
 			field = &caller.RequestID
 		case wire.TagsKey:
 			field = &caller.Tags
+		case wire.TableKey:
+			field = &caller.Table
 		case wire.CapabilitiesKey:
 			field = &capabilities
 		case wire.HopsKey:

@@ -3,10 +3,12 @@ package server
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/base/limits"
 	"github.com/keyberg/keyberg/internal/base/secret"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/keys"
@@ -85,6 +87,18 @@ func (h keyHandlers) DescribeKey(ctx context.Context, req *pb.DescribeKeyRequest
 	}, nil
 }
 
+func (h keyHandlers) FindTableKeys(
+	ctx context.Context, req *pb.FindTableKeysRequest,
+) (*pb.FindTableKeysResponse, error) {
+	found, err := h.service().Gate.FindTableKeys(ctx, who(ctx), req.GetTable())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.FindTableKeysResponse{
+		IsProtected: found.Protected, KeyIds: found.KeyIDs, KeyIdPatterns: found.Patterns,
+	}, nil
+}
+
 func (h keyHandlers) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.ListKeysResponse, error) {
 	page, err := h.service().List(ctx, who(ctx), int(req.GetPageSize()), req.GetPageToken())
 	if err != nil {
@@ -120,7 +134,12 @@ func wrapRequest(req wrapping) keys.Request {
 }
 
 func unwrapResponse(key keys.Key) *pb.UnwrapKeyResponse {
-	return &pb.UnwrapKeyResponse{PlaintextKey: key.Plaintext.Reveal(), Ttl: durationpb.New(key.TTL)}
+	resp := &pb.UnwrapKeyResponse{PlaintextKey: key.Plaintext.Reveal(), Ttl: durationpb.New(key.TTL)}
+	// Anyone can make copies under any names, and they must not make the answer impossible to send.
+	for _, table := range key.Tables[:min(len(key.Tables), limits.KeyTables)] {
+		resp.Tables = append(resp.Tables, strings.ToValidUTF8(table[:min(len(table), limits.Metadata)], "?"))
+	}
+	return resp
 }
 
 func unwrapResult(item *gate.Item) *pb.UnwrapResult {

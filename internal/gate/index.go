@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/glob"
@@ -123,10 +124,21 @@ func (a *Authorizer) checkHolders(ctx context.Context, action policy.Action, key
 		key.Plaintext.Wipe()
 		return err
 	}
+	if c.isProvisional() {
+		key.TTL = min(key.TTL, provisionalTTL)
+	}
 	if scanned == "" && len(key.Tables) > 0 {
 		index.NoteRelease(digest, func() bool { return !slices.ContainsFunc(key.Tables, c.now.restricts) })
 	}
 	return nil
+}
+
+// provisionalTTL is how long others may cache a key whose tables are about to be known better.
+// A sidecar would otherwise go on for its whole ttl with the first answer, and audit it under no table.
+const provisionalTTL = 30 * time.Second
+
+func (c *claim) isProvisional() bool {
+	return !c.key.UnsettledSince.IsZero() || len(c.key.Holders) == 0 && c.isWrapper()
 }
 
 // noteWrapper lets the user have a key back that she has wrapped or been given, until a table holds it.

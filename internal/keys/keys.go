@@ -110,7 +110,9 @@ func (r Request) Lookup(ctx context.Context, c *cache.Cache, id cache.ID, load c
 	default:
 		found, err = lookup(ctx, c, id, load, r.cachedOnly)
 	}
-	return Key{Plaintext: found.Key, Wrapped: id.Wrapped, TTL: found.TTL, Cached: found.Hit}, err
+	// A hub's backend notes the key's tables.
+	tables, _ := found.Note.([]string)
+	return Key{Plaintext: found.Key, Wrapped: id.Wrapped, TTL: found.TTL, Cached: found.Hit, Tables: tables}, err
 }
 
 func lookup(

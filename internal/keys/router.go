@@ -52,6 +52,9 @@ type Router struct {
 	// tablesAt has every backend, with the tables of all the routes that lead to it.
 	tablesAt map[Backend][]string
 	listings *lru.Cache[lister, listing]
+	// hubs are the backends that new keys go to, and that know tables.
+	hubs       []tableKeyFinder
+	hubAnswers *lru.Cache[tableQuestion, hubAnswer]
 }
 
 type masterKey struct {
@@ -69,6 +72,9 @@ func NewRouter(routes []Route) *Router {
 		for _, table := range route.Tables {
 			tables[i] = append(tables[i], glob.Compile(table))
 		}
+		if hub, ok := route.Backend.(tableKeyFinder); ok && !slices.Contains(r.hubs, hub) {
+			r.hubs = append(r.hubs, hub)
+		}
 		for _, t := range route.targets() {
 			r.tablesAt[t.Backend] = append(r.tablesAt[t.Backend], route.Tables...)
 			if t.Key != "" {
@@ -82,7 +88,9 @@ func NewRouter(routes []Route) *Router {
 	}
 	r.byKeyID = glob.NewIndex(keyIDs...)
 	r.byTable = glob.NewIndex(tables...)
-	r.listings, _ = lru.New[lister, listing](maxListings) // It refuses only a size below one.
+	// These refuse only a size below one.
+	r.listings, _ = lru.New[lister, listing](maxListings)
+	r.hubAnswers, _ = lru.New[tableQuestion, hubAnswer](maxHubAnswers)
 	return r
 }
 

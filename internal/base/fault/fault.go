@@ -61,11 +61,15 @@ var ErrCiphertextDenied = ProviderDenied.Errorf("the provider refuses this one w
 // ErrQuotaSpent is a [QueueFull] that holds only for the tenant who asked.
 var ErrQuotaSpent = QueueFull.Errorf("the resource group has used up its KMS calls")
 
-// scopes names, for the wire, the errors that hold for less than a master key.
+// ErrUnknownCall is an [InvalidRequest] for a call that a daemon, or its hub, is too old for.
+var ErrUnknownCall = InvalidRequest.Errorf("the daemon does not know the call")
+
+// scopes names, for the wire, the errors that are narrower than their reason.
 var scopes = map[error]string{
 	ErrVersionDisabled:  "version",
 	ErrVersionUnknown:   "version",
 	ErrCiphertextDenied: "ciphertext",
+	ErrUnknownCall:      "call",
 }
 
 // Metadata returns what google.rpc.ErrorInfo says of err beyond its reason.

@@ -20,6 +20,8 @@ const (
 	Metadata     = 1 << 10
 	Message      = 4 << 20
 	BatchKeys    = 1000
+	// KeyTables is how many of a key's tables an answer names.
+	KeyTables = 100
 )
 
 // ReservedAAD begins every aad that the daemon uses for itself. A caller who

@@ -21,6 +21,8 @@ const (
 	TagsKey = MetadataPrefix + "tags"
 	// CapabilitiesKey holds what the caller declares that it does, joined by commas.
 	CapabilitiesKey = MetadataPrefix + "capabilities"
+	// TableKey says in which table the caller has found a wrapped key. It is a hint, and never evidence.
+	TableKey = MetadataPrefix + "table"
 	// HopsKey counts the daemons that have passed the request on.
 	HopsKey = MetadataPrefix + "hops"
 

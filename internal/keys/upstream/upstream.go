@@ -82,9 +82,13 @@ func (h *Hub) Unwrap(ctx context.Context, req keys.Request, wrapped []byte) (key
 			// Counted from the question, the time on the way adds nothing.
 			asked := time.Now()
 			key, err := c.UnwrapKey(ctx, client.UnwrapRequest{
-				KeyID: req.KeyID, Wrapped: wrapped, AAD: req.AAD, Fresh: req.Fresh,
+				KeyID: req.KeyID, Wrapped: wrapped, AAD: req.AAD, Fresh: req.Fresh, Table: req.Caller.Table,
 			})
-			return cache.Value{Key: secret.New(key.Plaintext), NotAfter: asked.Add(key.TTL)}, err
+			value := cache.Value{Key: secret.New(key.Plaintext), NotAfter: asked.Add(key.TTL)}
+			if len(key.Tables) > 0 {
+				value.Note = key.Tables
+			}
+			return value, err
 		})
 	})
 }
@@ -107,6 +111,17 @@ func (h *Hub) List(ctx context.Context, caller identity.Caller) ([]keys.Info, er
 		infos[i] = keys.Info{KeyID: info.KeyID, Mode: keys.Mode(info.Mode)}
 	}
 	return infos, err
+}
+
+// FindTableKeys returns the hub's answer, in the hub's key ids.
+func (h *Hub) FindTableKeys(ctx context.Context, caller identity.Caller, table string) (keys.TableKeys, error) {
+	found, err := call(ctx, h, caller, func(ctx context.Context, c *client.Client) (client.TableKeys, error) {
+		return c.FindTableKeys(ctx, table)
+	})
+	if errors.Is(err, keys.ErrOldHub) {
+		err = fault.Reword(fault.ErrUnknownCall, keys.ErrOldHub.Error())
+	}
+	return keys.TableKeys(found), err
 }
 
 // Aliases implements [keys.Backend]. They are for the hub's own policy to mind.

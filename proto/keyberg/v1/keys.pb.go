@@ -277,7 +277,10 @@ type UnwrapKeyResponse struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	PlaintextKey []byte                 `protobuf:"bytes,1,opt,name=plaintext_key,json=plaintextKey,proto3" json:"plaintext_key,omitempty"`
 	// How much longer the caller may cache the plaintext key.
-	Ttl           *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// The tables that hold the key now or, if none does, that held it: sorted,
+	// and at most 100. Empty if the daemon that decides knows of none.
+	Tables        []string `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -322,6 +325,13 @@ func (x *UnwrapKeyResponse) GetPlaintextKey() []byte {
 func (x *UnwrapKeyResponse) GetTtl() *durationpb.Duration {
 	if x != nil {
 		return x.Ttl
+	}
+	return nil
+}
+
+func (x *UnwrapKeyResponse) GetTables() []string {
+	if x != nil {
+		return x.Tables
 	}
 	return nil
 }
@@ -961,6 +971,118 @@ func (x *DescribeKeyResponse) GetVersion() int64 {
 	return 0
 }
 
+type FindTableKeysRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The namespace's levels and the table, with dots between and no catalog, as
+	// in "sales.eu.orders". Required; at most 1 KiB.
+	Table         string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindTableKeysRequest) Reset() {
+	*x = FindTableKeysRequest{}
+	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindTableKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindTableKeysRequest) ProtoMessage() {}
+
+func (x *FindTableKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindTableKeysRequest.ProtoReflect.Descriptor instead.
+func (*FindTableKeysRequest) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *FindTableKeysRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type FindTableKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether some route's "tables" has the name, or the name that it stages for.
+	// If so, a writer must refuse plaintext and any key that is not given below,
+	// even when none is. Always false from a daemon that reads no catalog.
+	IsProtected bool `protobuf:"varint,1,opt,name=is_protected,json=isProtected,proto3" json:"is_protected,omitempty"`
+	// The ids of those routes, in the config's order, less the ones that the
+	// caller may not use in any way. A new table takes the first.
+	KeyIds []string `protobuf:"bytes,2,rep,name=key_ids,json=keyIds,proto3" json:"key_ids,omitempty"`
+	// Those routes whose match has a star, which stands for any run of characters.
+	KeyIdPatterns []string `protobuf:"bytes,3,rep,name=key_id_patterns,json=keyIdPatterns,proto3" json:"key_id_patterns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindTableKeysResponse) Reset() {
+	*x = FindTableKeysResponse{}
+	mi := &file_keyberg_v1_keys_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindTableKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindTableKeysResponse) ProtoMessage() {}
+
+func (x *FindTableKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_keys_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindTableKeysResponse.ProtoReflect.Descriptor instead.
+func (*FindTableKeysResponse) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *FindTableKeysResponse) GetIsProtected() bool {
+	if x != nil {
+		return x.IsProtected
+	}
+	return false
+}
+
+func (x *FindTableKeysResponse) GetKeyIds() []string {
+	if x != nil {
+		return x.KeyIds
+	}
+	return nil
+}
+
+func (x *FindTableKeysResponse) GetKeyIdPatterns() []string {
+	if x != nil {
+		return x.KeyIdPatterns
+	}
+	return nil
+}
+
 type ListKeysRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Zero means 100. More than 1,000 counts as 1,000.
@@ -973,7 +1095,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1107,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_keys_proto_msgTypes[14]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1120,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{14}
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListKeysRequest) GetPageSize() int32 {
@@ -1027,7 +1149,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_keyberg_v1_keys_proto_msgTypes[15]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1161,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_keys_proto_msgTypes[15]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1174,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{15}
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListKeysResponse) GetKeys() []*KeyInfo {
@@ -1082,7 +1204,7 @@ type KeyInfo struct {
 
 func (x *KeyInfo) Reset() {
 	*x = KeyInfo{}
-	mi := &file_keyberg_v1_keys_proto_msgTypes[16]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1216,7 @@ func (x *KeyInfo) String() string {
 func (*KeyInfo) ProtoMessage() {}
 
 func (x *KeyInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_keys_proto_msgTypes[16]
+	mi := &file_keyberg_v1_keys_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1229,7 @@ func (x *KeyInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyInfo.ProtoReflect.Descriptor instead.
 func (*KeyInfo) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{16}
+	return file_keyberg_v1_keys_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KeyInfo) GetKeyId() string {
@@ -1151,10 +1273,11 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\vwrapped_key\x18\x02 \x01(\fR\n" +
 	"wrappedKey\x12\x10\n" +
 	"\x03aad\x18\x03 \x01(\fR\x03aad\x12\x14\n" +
-	"\x05fresh\x18\x04 \x01(\bR\x05fresh\"j\n" +
+	"\x05fresh\x18\x04 \x01(\bR\x05fresh\"\x82\x01\n" +
 	"\x11UnwrapKeyResponse\x12(\n" +
 	"\rplaintext_key\x18\x01 \x01(\fB\x03\x80\x01\x01R\fplaintextKey\x12+\n" +
-	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\x7f\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x16\n" +
+	"\x06tables\x18\x03 \x03(\tR\x06tables\"\x7f\n" +
 	"\x12GenerateKeyRequest\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x05R\x06length\x12\x10\n" +
@@ -1202,7 +1325,13 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\n" +
 	"master_key\x18\x02 \x01(\tR\tmasterKey\x12\x1a\n" +
 	"\bprevious\x18\x03 \x01(\bR\bprevious\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x03R\aversion\"M\n" +
+	"\aversion\x18\x04 \x01(\x03R\aversion\",\n" +
+	"\x14FindTableKeysRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"{\n" +
+	"\x15FindTableKeysResponse\x12!\n" +
+	"\fis_protected\x18\x01 \x01(\bR\visProtected\x12\x17\n" +
+	"\akey_ids\x18\x02 \x03(\tR\x06keyIds\x12&\n" +
+	"\x0fkey_id_patterns\x18\x03 \x03(\tR\rkeyIdPatterns\"M\n" +
 	"\x0fListKeysRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1217,7 +1346,7 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\bWrapMode\x12\x19\n" +
 	"\x15WRAP_MODE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10WRAP_MODE_DIRECT\x10\x01\x12\x16\n" +
-	"\x12WRAP_MODE_ENVELOPE\x10\x022\xa7\x04\n" +
+	"\x12WRAP_MODE_ENVELOPE\x10\x022\xfd\x04\n" +
 	"\n" +
 	"KeyService\x12B\n" +
 	"\aWrapKey\x12\x1a.keyberg.v1.WrapKeyRequest\x1a\x1b.keyberg.v1.WrapKeyResponse\x12H\n" +
@@ -1226,7 +1355,8 @@ const file_keyberg_v1_keys_proto_rawDesc = "" +
 	"\x0fBatchUnwrapKeys\x12\".keyberg.v1.BatchUnwrapKeysRequest\x1a#.keyberg.v1.BatchUnwrapKeysResponse\x12H\n" +
 	"\tRewrapKey\x12\x1c.keyberg.v1.RewrapKeyRequest\x1a\x1d.keyberg.v1.RewrapKeyResponse\x12E\n" +
 	"\bListKeys\x12\x1b.keyberg.v1.ListKeysRequest\x1a\x1c.keyberg.v1.ListKeysResponse\x12N\n" +
-	"\vDescribeKey\x12\x1e.keyberg.v1.DescribeKeyRequest\x1a\x1f.keyberg.v1.DescribeKeyResponseBH\n" +
+	"\vDescribeKey\x12\x1e.keyberg.v1.DescribeKeyRequest\x1a\x1f.keyberg.v1.DescribeKeyResponse\x12T\n" +
+	"\rFindTableKeys\x12 .keyberg.v1.FindTableKeysRequest\x1a!.keyberg.v1.FindTableKeysResponseBH\n" +
 	"\rio.keyberg.v1P\x01Z5github.com/keyberg/keyberg/proto/keyberg/v1;keybergv1b\x06proto3"
 
 var (
@@ -1242,7 +1372,7 @@ func file_keyberg_v1_keys_proto_rawDescGZIP() []byte {
 }
 
 var file_keyberg_v1_keys_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_keyberg_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_keyberg_v1_keys_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_keyberg_v1_keys_proto_goTypes = []any{
 	(WrapMode)(0),                   // 0: keyberg.v1.WrapMode
 	(*WrapKeyRequest)(nil),          // 1: keyberg.v1.WrapKeyRequest
@@ -1259,42 +1389,46 @@ var file_keyberg_v1_keys_proto_goTypes = []any{
 	(*RewrapKeyResponse)(nil),       // 12: keyberg.v1.RewrapKeyResponse
 	(*DescribeKeyRequest)(nil),      // 13: keyberg.v1.DescribeKeyRequest
 	(*DescribeKeyResponse)(nil),     // 14: keyberg.v1.DescribeKeyResponse
-	(*ListKeysRequest)(nil),         // 15: keyberg.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),        // 16: keyberg.v1.ListKeysResponse
-	(*KeyInfo)(nil),                 // 17: keyberg.v1.KeyInfo
-	nil,                             // 18: keyberg.v1.Error.MetadataEntry
-	(*durationpb.Duration)(nil),     // 19: google.protobuf.Duration
+	(*FindTableKeysRequest)(nil),    // 15: keyberg.v1.FindTableKeysRequest
+	(*FindTableKeysResponse)(nil),   // 16: keyberg.v1.FindTableKeysResponse
+	(*ListKeysRequest)(nil),         // 17: keyberg.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),        // 18: keyberg.v1.ListKeysResponse
+	(*KeyInfo)(nil),                 // 19: keyberg.v1.KeyInfo
+	nil,                             // 20: keyberg.v1.Error.MetadataEntry
+	(*durationpb.Duration)(nil),     // 21: google.protobuf.Duration
 }
 var file_keyberg_v1_keys_proto_depIdxs = []int32{
 	0,  // 0: keyberg.v1.WrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	19, // 1: keyberg.v1.WrapKeyResponse.ttl:type_name -> google.protobuf.Duration
-	19, // 2: keyberg.v1.UnwrapKeyResponse.ttl:type_name -> google.protobuf.Duration
+	21, // 1: keyberg.v1.WrapKeyResponse.ttl:type_name -> google.protobuf.Duration
+	21, // 2: keyberg.v1.UnwrapKeyResponse.ttl:type_name -> google.protobuf.Duration
 	0,  // 3: keyberg.v1.GenerateKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	19, // 4: keyberg.v1.GenerateKeyResponse.ttl:type_name -> google.protobuf.Duration
+	21, // 4: keyberg.v1.GenerateKeyResponse.ttl:type_name -> google.protobuf.Duration
 	3,  // 5: keyberg.v1.BatchUnwrapKeysRequest.requests:type_name -> keyberg.v1.UnwrapKeyRequest
 	9,  // 6: keyberg.v1.BatchUnwrapKeysResponse.results:type_name -> keyberg.v1.UnwrapResult
 	4,  // 7: keyberg.v1.UnwrapResult.key:type_name -> keyberg.v1.UnwrapKeyResponse
 	10, // 8: keyberg.v1.UnwrapResult.error:type_name -> keyberg.v1.Error
-	18, // 9: keyberg.v1.Error.metadata:type_name -> keyberg.v1.Error.MetadataEntry
+	20, // 9: keyberg.v1.Error.metadata:type_name -> keyberg.v1.Error.MetadataEntry
 	0,  // 10: keyberg.v1.RewrapKeyRequest.mode:type_name -> keyberg.v1.WrapMode
-	17, // 11: keyberg.v1.ListKeysResponse.keys:type_name -> keyberg.v1.KeyInfo
+	19, // 11: keyberg.v1.ListKeysResponse.keys:type_name -> keyberg.v1.KeyInfo
 	0,  // 12: keyberg.v1.KeyInfo.mode:type_name -> keyberg.v1.WrapMode
 	1,  // 13: keyberg.v1.KeyService.WrapKey:input_type -> keyberg.v1.WrapKeyRequest
 	3,  // 14: keyberg.v1.KeyService.UnwrapKey:input_type -> keyberg.v1.UnwrapKeyRequest
 	5,  // 15: keyberg.v1.KeyService.GenerateKey:input_type -> keyberg.v1.GenerateKeyRequest
 	7,  // 16: keyberg.v1.KeyService.BatchUnwrapKeys:input_type -> keyberg.v1.BatchUnwrapKeysRequest
 	11, // 17: keyberg.v1.KeyService.RewrapKey:input_type -> keyberg.v1.RewrapKeyRequest
-	15, // 18: keyberg.v1.KeyService.ListKeys:input_type -> keyberg.v1.ListKeysRequest
+	17, // 18: keyberg.v1.KeyService.ListKeys:input_type -> keyberg.v1.ListKeysRequest
 	13, // 19: keyberg.v1.KeyService.DescribeKey:input_type -> keyberg.v1.DescribeKeyRequest
-	2,  // 20: keyberg.v1.KeyService.WrapKey:output_type -> keyberg.v1.WrapKeyResponse
-	4,  // 21: keyberg.v1.KeyService.UnwrapKey:output_type -> keyberg.v1.UnwrapKeyResponse
-	6,  // 22: keyberg.v1.KeyService.GenerateKey:output_type -> keyberg.v1.GenerateKeyResponse
-	8,  // 23: keyberg.v1.KeyService.BatchUnwrapKeys:output_type -> keyberg.v1.BatchUnwrapKeysResponse
-	12, // 24: keyberg.v1.KeyService.RewrapKey:output_type -> keyberg.v1.RewrapKeyResponse
-	16, // 25: keyberg.v1.KeyService.ListKeys:output_type -> keyberg.v1.ListKeysResponse
-	14, // 26: keyberg.v1.KeyService.DescribeKey:output_type -> keyberg.v1.DescribeKeyResponse
-	20, // [20:27] is the sub-list for method output_type
-	13, // [13:20] is the sub-list for method input_type
+	15, // 20: keyberg.v1.KeyService.FindTableKeys:input_type -> keyberg.v1.FindTableKeysRequest
+	2,  // 21: keyberg.v1.KeyService.WrapKey:output_type -> keyberg.v1.WrapKeyResponse
+	4,  // 22: keyberg.v1.KeyService.UnwrapKey:output_type -> keyberg.v1.UnwrapKeyResponse
+	6,  // 23: keyberg.v1.KeyService.GenerateKey:output_type -> keyberg.v1.GenerateKeyResponse
+	8,  // 24: keyberg.v1.KeyService.BatchUnwrapKeys:output_type -> keyberg.v1.BatchUnwrapKeysResponse
+	12, // 25: keyberg.v1.KeyService.RewrapKey:output_type -> keyberg.v1.RewrapKeyResponse
+	18, // 26: keyberg.v1.KeyService.ListKeys:output_type -> keyberg.v1.ListKeysResponse
+	14, // 27: keyberg.v1.KeyService.DescribeKey:output_type -> keyberg.v1.DescribeKeyResponse
+	16, // 28: keyberg.v1.KeyService.FindTableKeys:output_type -> keyberg.v1.FindTableKeysResponse
+	21, // [21:29] is the sub-list for method output_type
+	13, // [13:21] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -1315,7 +1449,7 @@ func file_keyberg_v1_keys_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keyberg_v1_keys_proto_rawDesc), len(file_keyberg_v1_keys_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

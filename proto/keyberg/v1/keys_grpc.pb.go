@@ -26,6 +26,7 @@ const (
 	KeyService_RewrapKey_FullMethodName       = "/keyberg.v1.KeyService/RewrapKey"
 	KeyService_ListKeys_FullMethodName        = "/keyberg.v1.KeyService/ListKeys"
 	KeyService_DescribeKey_FullMethodName     = "/keyberg.v1.KeyService/DescribeKey"
+	KeyService_FindTableKeys_FullMethodName   = "/keyberg.v1.KeyService/FindTableKeys"
 )
 
 // KeyServiceClient is the client API for KeyService service.
@@ -55,6 +56,10 @@ type KeyServiceClient interface {
 	// opens it for that, but it is neither shown nor cached. Any right to use the
 	// key id is enough.
 	DescribeKey(ctx context.Context, in *DescribeKeyRequest, opts ...grpc.CallOption) (*DescribeKeyResponse, error)
+	// FindTableKeys tells which master keys protect a table's name, whether or
+	// not the table exists. It takes no right. A daemon that is too old for it
+	// fails with UNIMPLEMENTED, and so does a sidecar whose hub is.
+	FindTableKeys(ctx context.Context, in *FindTableKeysRequest, opts ...grpc.CallOption) (*FindTableKeysResponse, error)
 }
 
 type keyServiceClient struct {
@@ -135,6 +140,16 @@ func (c *keyServiceClient) DescribeKey(ctx context.Context, in *DescribeKeyReque
 	return out, nil
 }
 
+func (c *keyServiceClient) FindTableKeys(ctx context.Context, in *FindTableKeysRequest, opts ...grpc.CallOption) (*FindTableKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FindTableKeysResponse)
+	err := c.cc.Invoke(ctx, KeyService_FindTableKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // KeyServiceServer is the server API for KeyService service.
 // All implementations must embed UnimplementedKeyServiceServer
 // for forward compatibility.
@@ -162,6 +177,10 @@ type KeyServiceServer interface {
 	// opens it for that, but it is neither shown nor cached. Any right to use the
 	// key id is enough.
 	DescribeKey(context.Context, *DescribeKeyRequest) (*DescribeKeyResponse, error)
+	// FindTableKeys tells which master keys protect a table's name, whether or
+	// not the table exists. It takes no right. A daemon that is too old for it
+	// fails with UNIMPLEMENTED, and so does a sidecar whose hub is.
+	FindTableKeys(context.Context, *FindTableKeysRequest) (*FindTableKeysResponse, error)
 	mustEmbedUnimplementedKeyServiceServer()
 }
 
@@ -192,6 +211,9 @@ func (UnimplementedKeyServiceServer) ListKeys(context.Context, *ListKeysRequest)
 }
 func (UnimplementedKeyServiceServer) DescribeKey(context.Context, *DescribeKeyRequest) (*DescribeKeyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DescribeKey not implemented")
+}
+func (UnimplementedKeyServiceServer) FindTableKeys(context.Context, *FindTableKeysRequest) (*FindTableKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FindTableKeys not implemented")
 }
 func (UnimplementedKeyServiceServer) mustEmbedUnimplementedKeyServiceServer() {}
 func (UnimplementedKeyServiceServer) testEmbeddedByValue()                    {}
@@ -340,6 +362,24 @@ func _KeyService_DescribeKey_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KeyService_FindTableKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FindTableKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KeyServiceServer).FindTableKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KeyService_FindTableKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KeyServiceServer).FindTableKeys(ctx, req.(*FindTableKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // KeyService_ServiceDesc is the grpc.ServiceDesc for KeyService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -374,6 +414,10 @@ var KeyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DescribeKey",
 			Handler:    _KeyService_DescribeKey_Handler,
+		},
+		{
+			MethodName: "FindTableKeys",
+			Handler:    _KeyService_FindTableKeys_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -24,7 +24,7 @@ from keyberg._errors import (
     UnreachableError,
 )
 from keyberg._reader import Reader
-from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed
+from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed, TableKeys
 from keyberg._writer import Writer
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "Reader",
     "Sealed",
     "StreamCorruptError",
+    "TableKeys",
     "UnauthenticatedError",
     "UnreachableError",
     "Writer",

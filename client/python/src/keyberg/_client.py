@@ -14,7 +14,7 @@ from keyberg._proto import keys_pb2 as pb
 from keyberg._proto import stream_pb2
 from keyberg._reader import Ranges, Reader, Stream
 from keyberg._session import form_field
-from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed, Sink, Source
+from keyberg._types import Key, KeyInfo, Mode, Raw, Sealed, Sink, Source, TableKeys
 from keyberg._writer import Encryption, Writer
 
 _Path = str | os.PathLike[str]
@@ -115,11 +115,21 @@ class Client:
         response = pb.WrapKeyResponse.FromString(self._call("WrapKey", request))
         return Key(plaintext, response.wrapped_key, _seconds(response.ttl))
 
-    def unwrap_key(self, key_id: str, wrapped: bytes, *, aad: bytes = b"") -> Key:
-        """Decrypt a wrapped key of either mode."""
+    def unwrap_key(self, key_id: str, wrapped: bytes, *, aad: bytes = b"", table: str | None = None) -> Key:
+        """Decrypt a wrapped key of either mode.
+
+        table may say where the key was found, as in "sales.orders". It speeds up the
+        first unwrap of a new table's key, and grants nothing.
+        """
         request = _unwrap_request(key_id, wrapped, aad)
-        response = pb.UnwrapKeyResponse.FromString(self._call("UnwrapKey", request))
-        return Key(response.plaintext_key, wrapped, _seconds(response.ttl))
+        try:
+            answer = self._call("UnwrapKey", request, table)
+        except InvalidRequestError as error:
+            if not table or "keyberg-table" not in error.message:
+                raise
+            # The daemon is too old for the hint, or finds it too long.
+            answer = self._call("UnwrapKey", request)
+        return _unwrapped(pb.UnwrapKeyResponse.FromString(answer), wrapped)
 
     def batch_unwrap_keys(self, requests: Iterable[tuple[str, bytes] | tuple[str, bytes, bytes]]) -> list[Key | Error]:
         """Unwrap any number of (key_id, wrapped) or (key_id, wrapped, aad), in few calls.
@@ -163,6 +173,12 @@ class Client:
             if not response.next_page_token:
                 return keys
             request.page_token = response.next_page_token
+
+    def find_table_keys(self, table: str) -> TableKeys:
+        """Tell which master keys protect a name such as "sales.orders". The table need not exist."""
+        answer = self._call("FindTableKeys", pb.FindTableKeysRequest(table=table))
+        response = pb.FindTableKeysResponse.FromString(answer)
+        return TableKeys(response.is_protected, tuple(response.key_ids), tuple(response.key_id_patterns))
 
     def encrypt(self, dst: Sink, form: Sealed | Raw) -> Writer:
         """Return a file that encrypts into dst, once the daemon has accepted the stream.
@@ -215,8 +231,8 @@ class Client:
         """End the connection, and the calls that are running on it."""
         self._link.close()
 
-    def _call(self, method: str, request: Message) -> bytes:
-        return self._link.call(f"/keyberg.v1.KeyService/{method}", request.SerializeToString())
+    def _call(self, method: str, request: Message, table: str | None = None) -> bytes:
+        return self._link.call(f"/keyberg.v1.KeyService/{method}", request.SerializeToString(), table)
 
     def __enter__(self) -> "Client":
         return self
@@ -266,7 +282,11 @@ def _batches(requests: Iterable[pb.UnwrapKeyRequest]) -> Iterator[list[pb.Unwrap
         yield batch
 
 
+def _unwrapped(response: pb.UnwrapKeyResponse, wrapped: bytes) -> Key:
+    return Key(response.plaintext_key, wrapped, _seconds(response.ttl), tuple(response.tables))
+
+
 def _result(request: pb.UnwrapKeyRequest, result: pb.UnwrapResult) -> Key | Error:
     if result.HasField("key"):
-        return Key(result.key.plaintext_key, request.wrapped_key, _seconds(result.key.ttl))
+        return _unwrapped(result.key, request.wrapped_key)
     return from_reason(result.error.reason, result.error.message, result.error.metadata)

@@ -144,6 +144,8 @@ def from_grpc(failure: grpc.RpcError, address: str) -> Error:
         return UnreachableError(f"no answer from the daemon at {address}: {text}")
     if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
         return InvalidRequestError(text)  # gRPC itself refuses a message past the limit
+    if code == grpc.StatusCode.UNIMPLEMENTED and text.startswith("unknown method"):
+        return from_reason("INVALID_REQUEST", f"{text} at {address}; upgrade the daemon", {"scope": "call"})
     canceled = code in (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
     return (CanceledError if canceled else Error)(f"call the daemon at {address}: {text}")
 

@@ -128,13 +128,14 @@ class Link:
         credentials = grpc.ssl_channel_credentials(cas or system_cas(), key, cert)
         return grpc.secure_channel(self.address.target, credentials, options)
 
-    def metadata(self) -> tuple[tuple[str, str | bytes], ...]:
+    def metadata(self, table: str | None = None) -> tuple[tuple[str, str | bytes], ...]:
         pairs: list[tuple[str, str | bytes]] = [*trace_headers().items()]
         names = {
             "keyberg-user": self.settings.user,
             "keyberg-source": self.settings.source or os.environ.get("KEYBERG_SOURCE"),
             "keyberg-tags": self.settings.tags,
             "keyberg-capabilities": self.settings.capabilities,
+            "keyberg-table": table,
         }
         for name, value in names.items():
             if value:
@@ -144,13 +145,13 @@ class Link:
             pairs.append(("authorization", "Bearer " + self._token.get()[0].strip().decode()))
         return tuple(pairs)
 
-    def call(self, method: str, request: bytes) -> bytes:
+    def call(self, method: str, request: bytes, table: str | None = None) -> bytes:
         """Make a unary call. All of ours are safe to repeat."""
 
         def attempt() -> bytes:
             invoke: Callable[..., bytes] = self.channel().unary_unary(method, None, None)
             try:
-                return invoke(request, timeout=self.settings.timeout, metadata=self.metadata())
+                return invoke(request, timeout=self.settings.timeout, metadata=self.metadata(table))
             except grpc.RpcError as failure:
                 raise from_grpc(failure, self.address.text) from None
 

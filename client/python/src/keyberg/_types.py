@@ -8,11 +8,28 @@ Mode = Literal["direct", "envelope"]
 
 @dataclass(frozen=True)
 class Key:
-    """A data key. Store `wrapped`; `plaintext` may be cached for `ttl` more seconds."""
+    """A data key. Store `wrapped`; `plaintext` may be cached for `ttl` more seconds.
+
+    `tables` are those that hold an unwrapped key, if the daemon knows of any.
+    """
 
     plaintext: bytes = field(repr=False)
     wrapped: bytes = field(repr=False)
     ttl: float
+    tables: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TableKeys:
+    """The master keys that a table of some name must have one of, if it is `protected`.
+
+    `key_ids` are those that the caller may use, and a new table takes the first.
+    `patterns` stand for more, with a star for any run of characters.
+    """
+
+    protected: bool
+    key_ids: tuple[str, ...]
+    patterns: tuple[str, ...]
 
 
 @dataclass(frozen=True)

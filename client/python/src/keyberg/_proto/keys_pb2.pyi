@@ -49,12 +49,14 @@ class UnwrapKeyRequest(_message.Message):
     def __init__(self, key_id: _Optional[str] = ..., wrapped_key: _Optional[bytes] = ..., aad: _Optional[bytes] = ..., fresh: bool = ...) -> None: ...
 
 class UnwrapKeyResponse(_message.Message):
-    __slots__ = ("plaintext_key", "ttl")
+    __slots__ = ("plaintext_key", "ttl", "tables")
     PLAINTEXT_KEY_FIELD_NUMBER: _ClassVar[int]
     TTL_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
     plaintext_key: bytes
     ttl: _duration_pb2.Duration
-    def __init__(self, plaintext_key: _Optional[bytes] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    tables: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, plaintext_key: _Optional[bytes] = ..., ttl: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., tables: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GenerateKeyRequest(_message.Message):
     __slots__ = ("key_id", "length", "aad", "mode")
@@ -158,6 +160,22 @@ class DescribeKeyResponse(_message.Message):
     previous: bool
     version: int
     def __init__(self, provider: _Optional[str] = ..., master_key: _Optional[str] = ..., previous: bool = ..., version: _Optional[int] = ...) -> None: ...
+
+class FindTableKeysRequest(_message.Message):
+    __slots__ = ("table",)
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    table: str
+    def __init__(self, table: _Optional[str] = ...) -> None: ...
+
+class FindTableKeysResponse(_message.Message):
+    __slots__ = ("is_protected", "key_ids", "key_id_patterns")
+    IS_PROTECTED_FIELD_NUMBER: _ClassVar[int]
+    KEY_IDS_FIELD_NUMBER: _ClassVar[int]
+    KEY_ID_PATTERNS_FIELD_NUMBER: _ClassVar[int]
+    is_protected: bool
+    key_ids: _containers.RepeatedScalarFieldContainer[str]
+    key_id_patterns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, is_protected: bool = ..., key_ids: _Optional[_Iterable[str]] = ..., key_id_patterns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ListKeysRequest(_message.Message):
     __slots__ = ("page_size", "page_token")
