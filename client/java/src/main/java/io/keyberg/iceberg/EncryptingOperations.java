@@ -1,10 +1,14 @@
 package io.keyberg.iceberg;
 
+import com.google.common.collect.Iterables;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import org.apache.iceberg.BaseTable;
+import org.apache.iceberg.MetadataUpdate;
+import org.apache.iceberg.Snapshot;
 import org.apache.iceberg.TableMetadata;
 import org.apache.iceberg.TableOperations;
 import org.apache.iceberg.encryption.EncryptedKey;
@@ -34,6 +38,8 @@ final class EncryptingOperations implements TableOperations {
   private Access latestAccess;
   private String knownKeyId;
   private boolean metadataWasEncrypted;
+  // The last expiry removed these, and may yet have to read them to delete their files.
+  private List<Snapshot> expired = List.of();
 
   EncryptingOperations(
       TableOperations inner, String name, KeyManagementClient kms, boolean canEncryptMetadata) {
@@ -41,11 +47,6 @@ final class EncryptingOperations implements TableOperations {
     this.name = name;
     this.kms = kms;
     this.canEncryptMetadata = canEncryptMetadata;
-  }
-
-  /** Returns the operations that check nothing, for giving a table its key id. */
-  TableOperations inner() {
-    return inner;
   }
 
   KeyManagementClient kms() {
@@ -84,8 +85,21 @@ final class EncryptingOperations implements TableOperations {
       prepared.changes().forEach(check::check);
     }
     inner.commit(base, prepared);
+    noteExpired(base, prepared);
     synchronized (this) {
       metadataWasEncrypted = TableSettings.encryptsMetadata(prepared.properties());
+    }
+  }
+
+  private void noteExpired(TableMetadata base, TableMetadata next) {
+    if (base == null
+        || next.changes().stream().noneMatch(MetadataUpdate.RemoveSnapshots.class::isInstance)) {
+      return;
+    }
+    List<Snapshot> removed =
+        base.snapshots().stream().filter(each -> next.snapshot(each.snapshotId()) == null).toList();
+    synchronized (this) {
+      expired = removed;
     }
   }
 
@@ -186,7 +200,22 @@ final class EncryptingOperations implements TableOperations {
             ? EncryptingFileIO.combine(storage, PlaintextEncryptionManager.instance())
             : storage;
     FileIO auxiliary = new AuxiliaryFileIO(bare, metadata.uuid(), encryption);
-    return new Access(metadata, encryption, EncryptingFileIO.combine(auxiliary, encryption));
+    FileIO expiry = new ExpiryFileIO(auxiliary, encryption, () -> snapshotsByList(metadata));
+    return new Access(metadata, encryption, EncryptingFileIO.combine(expiry, encryption));
+  }
+
+  /** A transaction expires snapshots that the table still has, so those count too. */
+  private Map<String, Snapshot> snapshotsByList(TableMetadata metadata) {
+    TableMetadata committed;
+    List<Snapshot> snapshots;
+    synchronized (this) {
+      committed = Objects.requireNonNullElse(latest, metadata);
+      snapshots = expired;
+    }
+    Map<String, Snapshot> byList = new HashMap<>();
+    Iterables.concat(snapshots, committed.snapshots(), metadata.snapshots())
+        .forEach(snapshot -> byList.put(snapshot.manifestListLocation(), snapshot));
+    return byList;
   }
 
   @Override

@@ -4,7 +4,6 @@ import java.nio.ByteBuffer;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.atomic.AtomicReference;
 import org.apache.iceberg.BaseTable;
 import org.apache.iceberg.TableMetadata;
 import org.apache.iceberg.TableOperations;
@@ -13,8 +12,6 @@ import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.encryption.BaseEncryptedKey;
 import org.apache.iceberg.encryption.EncryptedKey;
 import org.apache.iceberg.exceptions.CommitFailedException;
-import org.apache.iceberg.exceptions.CommitStateUnknownException;
-import org.apache.iceberg.util.Tasks;
 
 /**
  * Puts tables' key-encryption keys under the newest version of their master key, which also moves
@@ -30,12 +27,6 @@ public final class RewrapKeys {
    */
   public record Result(TableIdentifier table, String keyId, int rewrappedKeys) {}
 
-  // An attempt writes nothing but metadata, so it can afford more retries than a writer has.
-  private static final int RETRIES = 20;
-  private static final long FIRST_WAIT_MILLIS = 50;
-  private static final long LONGEST_WAIT_MILLIS = 2_000;
-  private static final long TOTAL_MILLIS = 600_000;
-
   private final EncryptingCatalog catalog;
 
   /** Takes a catalog that has been initialized. */
@@ -46,13 +37,7 @@ public final class RewrapKeys {
   /** Rewraps one table's keys, and returns once a fresh load of the table has shown them. */
   public Result table(TableIdentifier table) {
     Map<ByteBuffer, ByteBuffer> rewrapped = new HashMap<>();
-    AtomicReference<Result> result = new AtomicReference<>();
-    Tasks.foreach(table)
-        .retry(RETRIES)
-        .exponentialBackoff(FIRST_WAIT_MILLIS, LONGEST_WAIT_MILLIS, TOTAL_MILLIS, 2.0)
-        .onlyRetryOn(CommitFailedException.class, CommitStateUnknownException.class)
-        .run(identifier -> result.set(attempt(identifier, rewrapped)));
-    return result.get();
+    return Commits.retry(() -> attempt(table, rewrapped));
   }
 
   /**

@@ -2,10 +2,12 @@ package io.keyberg.iceberg;
 
 import com.google.common.collect.Iterables;
 import java.util.List;
+import org.apache.iceberg.encryption.EncryptedFiles;
 import org.apache.iceberg.encryption.EncryptedInputFile;
 import org.apache.iceberg.encryption.EncryptedKey;
 import org.apache.iceberg.encryption.EncryptionUtil;
 import org.apache.iceberg.encryption.KeyManagementClient;
+import org.apache.iceberg.encryption.NativeEncryptionInputFile;
 import org.apache.iceberg.encryption.NativeEncryptionKeyMetadata;
 import org.apache.iceberg.encryption.StandardEncryptionManager;
 import org.apache.iceberg.io.InputFile;
@@ -34,6 +36,14 @@ final class TableEncryption extends StandardEncryptionManager {
     List<EncryptedKey> newest = TableKeys.newest(keks()).stream().toList();
     return new StandardEncryptionManager(newest, keyId, keyLength, kms)
         .registerKeyMetadata(keyMetadata);
+  }
+
+  @Override
+  public NativeEncryptionInputFile decrypt(EncryptedInputFile file) {
+    if (file.encryptedInputFile() instanceof ExpiryFileIO.Keyless keyless) {
+      return super.decrypt(EncryptedFiles.encryptedInput(keyless.stored(), file.keyMetadata()));
+    }
+    return super.decrypt(file);
   }
 
   /** Flink passes every file through this, also a metadata table's and an old plaintext one. */

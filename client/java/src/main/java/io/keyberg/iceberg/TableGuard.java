@@ -23,7 +23,6 @@ public final class TableGuard {
   /** Iceberg's own writers choose any key-encryption key that is younger than this. */
   private static final Duration KEK_LIFE = Duration.ofDays(730);
 
-  private static final String REKEYED_AT = "keyberg.rekeyed-at";
   private static final String STANDARD_MANAGER =
       "org.apache.iceberg.encryption.StandardEncryptionManager";
   private static final boolean ICEBERG_HAS_KEYS =
@@ -93,7 +92,7 @@ public final class TableGuard {
         !encryptsMetadata(table.properties()),
         "this catalog would write its metadata.json in plaintext");
     require(
-        !table.properties().containsKey(REKEYED_AT) || liveKeks() <= 1,
+        !table.properties().containsKey(TableSettings.REKEYED_AT) || liveKeks() <= 1,
         "this catalog might write under a key that encrypt_table has replaced");
   }
 

@@ -1,8 +1,11 @@
 package io.keyberg.iceberg;
 
+import java.time.Instant;
+import java.time.format.DateTimeParseException;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.OptionalLong;
 import java.util.regex.Pattern;
 import org.apache.iceberg.TableProperties;
 import org.apache.iceberg.exceptions.ValidationException;
@@ -11,6 +14,15 @@ import org.apache.iceberg.exceptions.ValidationException;
 final class TableSettings {
   static final String KEY_ID = TableProperties.ENCRYPTION_TABLE_KEY;
   static final String ENCRYPT_METADATA = "keyberg.encrypt-metadata";
+
+  /** This marks an unfinished {@link EncryptTable}, and holds the boundary of {@link Exposure}. */
+  static final String ENCRYPTING = "keyberg.encrypting";
+
+  /** While {@link EncryptTable} has switched gc.enabled off, this tells if it was true or unset. */
+  static final String GC_WAS = "keyberg.gc-was";
+
+  /** The key-encryption keys from before this time have been replaced, and may have leaked. */
+  static final String REKEYED_AT = "keyberg.rekeyed-at";
 
   /** Without these, Iceberg spells out a file's partition values in its path. */
   static final Map<String, String> HIDDEN_PARTITIONS =
@@ -22,7 +34,13 @@ final class TableSettings {
   static final int FORMAT_VERSION = 3;
 
   private static final List<String> KNOWN =
-      List.of(KEY_ID, ENCRYPT_METADATA, TableProperties.ENCRYPTION_DEK_LENGTH);
+      List.of(
+          KEY_ID,
+          ENCRYPT_METADATA,
+          ENCRYPTING,
+          GC_WAS,
+          REKEYED_AT,
+          TableProperties.ENCRYPTION_DEK_LENGTH);
   // These match a name's letters and digits alone.
   private static final Pattern LIKE_KEY_ID =
       Pattern.compile(".*(encrypt|keyberg).*key(id|name|arn)?");
@@ -34,6 +52,21 @@ final class TableSettings {
 
   static boolean encryptsMetadata(Map<String, String> properties) {
     return Boolean.parseBoolean(properties.get(ENCRYPT_METADATA));
+  }
+
+  /** Returns the time in milliseconds, as a key-encryption key has it. */
+  static OptionalLong rekeyedAt(Map<String, String> properties) {
+    String time = properties.get(REKEYED_AT);
+    try {
+      return time == null
+          ? OptionalLong.empty()
+          : OptionalLong.of(Instant.parse(time).toEpochMilli());
+    } catch (DateTimeParseException e) {
+      throw new IllegalArgumentException(
+          "keyberg: %s is \"%s\", which encrypt_table did not write; unset it"
+              .formatted(REKEYED_AT, time),
+          e);
+    }
   }
 
   /** Refuses a property that would leave its writer believing that something is encrypted. */

@@ -5,26 +5,17 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.io.UncheckedIOException;
-import java.util.Map;
 import java.util.function.Supplier;
 import org.apache.iceberg.exceptions.NotFoundException;
 import org.apache.iceberg.inmemory.InMemoryInputFile;
-import org.apache.iceberg.io.DelegateFileIO;
-import org.apache.iceberg.io.FileIO;
-import org.apache.iceberg.io.FileInfo;
 import org.apache.iceberg.io.InputFile;
 import org.apache.iceberg.io.OutputFile;
 import org.apache.iceberg.io.PositionOutputStream;
 import org.apache.iceberg.io.SeekableInputStream;
-import org.apache.iceberg.io.SupportsBulkOperations;
-import org.apache.iceberg.io.SupportsPrefixOperations;
 
 /** Encrypts and decrypts some small files in memory, and passes all else to another FileIO. */
-abstract class WholeFileIO implements DelegateFileIO {
+abstract class WholeFileIO extends ForwardingFileIO {
   private static final long serialVersionUID = 1L;
-
-  /** Returns the FileIO that stores the bytes. */
-  abstract FileIO storage();
 
   /** Reports whether a file of this name, which has no folder, is one of those. */
   abstract boolean handles(String name);
@@ -32,10 +23,6 @@ abstract class WholeFileIO implements DelegateFileIO {
   abstract byte[] toStored(String name, byte[] content) throws IOException;
 
   abstract byte[] fromStored(String name, byte[] stored) throws IOException;
-
-  private static String nameOf(String path) {
-    return path.substring(path.lastIndexOf('/') + 1);
-  }
 
   @Override
   public InputFile newInputFile(String path) {
@@ -53,47 +40,6 @@ abstract class WholeFileIO implements DelegateFileIO {
   public OutputFile newOutputFile(String path) {
     OutputFile stored = storage().newOutputFile(path);
     return handles(nameOf(path)) ? new Output(stored) : stored;
-  }
-
-  @Override
-  public void deleteFile(String path) {
-    storage().deleteFile(path);
-  }
-
-  @Override
-  public void deleteFiles(Iterable<String> paths) {
-    if (storage() instanceof SupportsBulkOperations bulk) {
-      bulk.deleteFiles(paths);
-    } else {
-      paths.forEach(this::deleteFile);
-    }
-  }
-
-  @Override
-  public Iterable<FileInfo> listPrefix(String prefix) {
-    return prefixOperations().listPrefix(prefix);
-  }
-
-  @Override
-  public void deletePrefix(String prefix) {
-    prefixOperations().deletePrefix(prefix);
-  }
-
-  private SupportsPrefixOperations prefixOperations() {
-    if (storage() instanceof SupportsPrefixOperations operations) {
-      return operations;
-    }
-    throw new UnsupportedOperationException("keyberg: the catalog's io-impl cannot list files");
-  }
-
-  @Override
-  public Map<String, String> properties() {
-    return storage().properties();
-  }
-
-  @Override
-  public void close() {
-    storage().close();
   }
 
   private final class Input implements InputFile {

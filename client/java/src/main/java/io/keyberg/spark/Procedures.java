@@ -25,7 +25,8 @@ final class Procedures {
                   .add("status", StringType)
                   .add("key_id", StringType)
                   .add("rewrapped_keys", IntegerType),
-              Procedures::rewrapKeys));
+              Procedures::rewrapKeys),
+          EncryptProcedure.PROCEDURE);
 
   private Procedures() {}
 

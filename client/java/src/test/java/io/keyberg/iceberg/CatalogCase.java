@@ -63,7 +63,7 @@ abstract class CatalogCase extends DaemonCase {
     }
   }
 
-  private Map<String, String> settings(String... more) {
+  Map<String, String> settings(String... more) {
     Map<String, String> settings = daemon.settings(more);
     settings.put("warehouse", "file:" + daemon.file("warehouse"));
     settings.put("uri", "jdbc:sqlite:" + daemon.file("catalog.db"));
