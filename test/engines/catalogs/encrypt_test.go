@@ -14,6 +14,7 @@ func init() {
 	register("Encrypt", testEncrypt, everyKind...)
 	register("EncryptKilled", testEncryptKilled, "hive", "jdbc")
 	registerRare("EncryptRacing", testEncryptRacing, "rest")
+	register("EncryptLateCommit", testEncryptLateCommit, "rest", "hive")
 	registerRare("EncryptRekey", testEncryptRekey, "hadoop")
 	register("EncryptRepair", testEncryptRepair, "hive")
 }
@@ -86,6 +87,7 @@ func testEncrypt(t *testing.T, c *catalog) {
 	}[c.kind]
 	c.createTwoRows(t, properties+", 'write.summary.partition-limit' = '10'")
 	c.Run(t, "DELETE FROM t WHERE id = 1;\nALTER TABLE t CREATE TAG `old-one`")
+	c.Run(t, "ALTER TABLE t ADD PARTITION FIELD bucket(2, id)")
 
 	result := c.encryptTable(t, "namespace => '"+c.namespace+"'")
 
@@ -149,6 +151,20 @@ func testEncryptRacing(t *testing.T, c *catalog) {
 	c.followSteps(t, result)
 	c.Want(t, "SELECT id FROM t", want...)
 	c.wantSound(t, "t")
+}
+
+// testEncryptLateCommit sends a plaintext snapshot that was made before the table had its key id.
+func testEncryptLateCommit(t *testing.T, c *catalog) {
+	c.Run(t, "CREATE TABLE t (id int) USING iceberg TBLPROPERTIES ('format-version' = '3')")
+	late := c.stock(t)
+	late.Java(t, "LateCommit.prepare", "lake."+c.namespace+".t")
+	c.encryptTable(t, "table => 't'").want(t, "encrypted", 0)
+
+	_, err := late.TryJava("LateCommit.send")
+
+	if err == nil || !strings.Contains(err.Error(), "CommitFailedException") {
+		t.Errorf("the commit should have conflicted, and ended with %v", err)
+	}
 }
 
 func testEncryptRekey(t *testing.T, c *catalog) {
