@@ -137,6 +137,10 @@ func testGuardHive(t *testing.T, c *catalog) {
 	c.wantSecret(t, "t")
 	c.stock(t, "encryption.kms-impl=").WantFailure(t, "CREATE TABLE n"+columns+c.encrypted(), theLine)
 
+	// After a rekey, Iceberg's own writer might choose the older key.
+	c.encryptTable(t, "table => 't'")
+	c.stock(t).WantFailure(t, "INSERT INTO t"+markerRow, "has replaced", theLine)
+
 	// Once Hive's catalog has refused a key id, its cached table encrypts under that id all the same.
 	stock.Run(t, "CREATE TABLE plain"+columns+"TBLPROPERTIES ('format-version' = '3')")
 	stock.WantFailure(t, "ALTER TABLE plain SET"+c.encrypted(), "encrypt_table", theLine)
