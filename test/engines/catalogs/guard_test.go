@@ -175,7 +175,8 @@ func (c *catalog) sessionCatalog(t *testing.T, class string, changes map[string]
 // testGuardImports tries to bring plaintext files into an encrypted table, which no catalog may do. It needs session
 // catalogs, since only they migrate.
 func testGuardImports(t *testing.T, c *catalog) {
-	const stockClass, ourClass = "org.apache.iceberg.spark.SparkSessionCatalog", "io.keyberg.spark.KeybergSessionCatalog"
+	const stockClass = "org.apache.iceberg.spark.SparkSessionCatalog"
+	const ourClass = "io.keyberg.spark.KeybergSessionCatalog"
 	stock := c.sessionCatalog(t, stockClass, nil)
 	ours := c.sessionCatalog(t, ourClass, nil)
 	// The session catalog's own tables may have any property.

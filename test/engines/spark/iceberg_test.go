@@ -184,7 +184,7 @@ func (l *lab) testTableLife(t *testing.T) {
 func (l *lab) testOtherCatalog(t *testing.T) {
 	warehouse := t.TempDir()
 	l.catalog(t, "hadoop", "type=hadoop", "warehouse="+warehouse)
-	l.WantFailure(t, "CREATE TABLE hadoop.shop.plain (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
+	l.WantFailure(t, "CREATE TABLE hadoop.shop.t (id INT) USING iceberg TBLPROPERTIES ('encryption.key-id' = 'sales')",
 		"set spark.sql.catalog.hadoop to io.keyberg.spark.KeybergCatalog")
 	l.Run(t, "CREATE TABLE hadoop.shop.plain (id INT, item STRING) USING iceberg TBLPROPERTIES ("+uncompressed+")")
 	l.Run(t, "INSERT INTO hadoop.shop.plain VALUES (1, '"+marker+"')")
