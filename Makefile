@@ -107,8 +107,8 @@ test-catalogs: build jar ## Run Spark on five catalogs; CATALOGS=all runs each t
 test-flink: build jar
 	$(MVN) -f test/engines/flink verify
 
-test-trino: build ## Run real Trino
-	go test -tags trino -count=1 -timeout 20m ./test/engines/trino
+test-trino: build jar ## Run real Trino
+	KEYBERG_TEST_SERVERS=1 go test -tags trino -count=1 -timeout 20m ./test/engines/trino
 
 test-aws: ## Run AWS's Java SDK v1 and Encryption SDK against the aws-kms listener
 	go test -tags aws -count=1 ./test/engines/aws

@@ -1,4 +1,4 @@
-//go:build spark
+//go:build spark || trino
 
 // Package sparktest runs real Spark on loopback for the length of a test.
 package sparktest

@@ -157,10 +157,6 @@ func (c *catalog) bareTool(t *testing.T, args ...string) (status int, output str
 func (c *catalog) wantSound(t *testing.T, table string, flags ...string) {
 	t.Helper()
 	status, output := c.tool(t, append([]string{"verify", c.namespace + "." + table}, flags...)...)
-	if status != 0 && c.kind != "rest" && c.kind != "hive" {
-		newest := c.fresh(t).Run(t, "SELECT max_by(file, timestamp) FROM lake."+c.namespace+"."+table+".metadata_log_entries")
-		status, output = c.bareTool(t, append([]string{"verify", newest[0]}, flags...)...)
-	}
 	if status != 0 || !strings.Contains(output, "sound") {
 		t.Errorf("verify %s ended with status %d:\n%s", table, status, output)
 	}

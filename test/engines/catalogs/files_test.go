@@ -21,11 +21,16 @@ func (c *catalog) folder(table string) string {
 	return strings.TrimSuffix(c.warehouse+"/"+c.namespace+c.namespaceSuffix+"/"+table, "/")
 }
 
+// objectKey is folder without the bucket, for a warehouse in S3.
+func (c *catalog) objectKey(table string) string {
+	return strings.TrimPrefix(c.folder(table), "s3://"+s3test.Bucket+"/")
+}
+
 // files returns the content of each file in a table's folder, by its path or URL.
 func (c *catalog) files(t *testing.T, table string) map[string][]byte {
 	t.Helper()
 	if c.s3 != nil {
-		return c.s3.Objects(t, strings.TrimPrefix(c.folder(table), "s3://"+s3test.Bucket+"/")+"/")
+		return c.s3.Objects(t, c.objectKey(table)+"/")
 	}
 	files := map[string][]byte{}
 	err := filepath.WalkDir(c.folder(table), func(path string, entry fs.DirEntry, err error) error {
@@ -47,6 +52,18 @@ func (c *catalog) filesWith(t *testing.T, table, text string) (paths []string) {
 	t.Helper()
 	for path, content := range c.files(t, table) {
 		if strings.Contains(path, text) || bytes.Contains(content, []byte(text)) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+// filesNamed returns those of a table's files whose names match a pattern. It leaves out Hadoop's checksums.
+func (c *catalog) filesNamed(t *testing.T, table, pattern string) (paths []string) {
+	t.Helper()
+	for path := range c.files(t, table) {
+		if testutil.Value(filepath.Match(pattern, filepath.Base(path))) && filepath.Ext(path) != ".crc" {
 			paths = append(paths, path)
 		}
 	}

@@ -17,7 +17,8 @@ import (
 // These tests hold the manual's list of limits. If one fails with a newer Trino, rewrite that list.
 
 func TestTrinoDoesNotStartWithAKMSProperty(t *testing.T) {
-	s := launch(t, "iceberg.encryption.kms-type=AWS\naws.kms.region=us-east-1\n", nil, nil)
+	properties := localCatalog + "iceberg.encryption.kms-type=AWS\naws.kms.region=us-east-1\n"
+	s := launch(t, map[string]string{"lake": properties}, nil, nil)
 	s.AwaitLog("Configuration property 'aws.kms.region' was not used")
 }
 

@@ -56,8 +56,8 @@ func javaHome(t *testing.T) string {
 	return filepath.Join(enginetest.Env(t, "TOOLS"), "java25", "lib", "jvm")
 }
 
-// launch runs Trino until the test ends, with more catalog properties, variables and Java options.
-func launch(t *testing.T, properties string, env, options []string) *server {
+// launch runs Trino until the test ends, with the properties of each catalog, variables and Java options.
+func launch(t *testing.T, catalogs map[string]string, env, options []string) *server {
 	home := enginetest.Output(t, exec.Command("./install", enginetest.Env(t, "TOOLS")))
 	dir := t.TempDir()
 	port := fmt.Sprint(process.FreePorts(t))
@@ -66,7 +66,9 @@ func launch(t *testing.T, properties string, env, options []string) *server {
 		testutil.Must(t, os.Mkdir(filepath.Join(dir, folder), 0o700))
 	}
 	certtest.Write(t, fill("$DIR/config.properties"), fill(serverConfig))
-	certtest.Write(t, fill("$DIR/catalog/lake.properties"), fill(localCatalog)+properties)
+	for name, properties := range catalogs {
+		certtest.Write(t, fill("$DIR/catalog/"+name+".properties"), fill(properties))
+	}
 
 	args := append(strings.Fields(javaOptions), options...)
 	args = append(args, fill("-Dconfig=$DIR/config.properties"), fill("-Djava.io.tmpdir=$DIR/tmp"),
@@ -78,8 +80,8 @@ func launch(t *testing.T, properties string, env, options []string) *server {
 }
 
 // startServer is launch, but returns once Trino takes statements in the schema "shop".
-func startServer(t *testing.T, properties string, env, options []string) *server {
-	s := launch(t, properties, env, options)
+func startServer(t *testing.T, catalogs map[string]string, env, options []string) *server {
+	s := launch(t, catalogs, env, options)
 	s.AwaitLog("SERVER STARTED")
 	s.Await(func() error {
 		_, err := s.try(t, "SELECT count(*) FROM system.runtime.tasks")

@@ -30,7 +30,7 @@ type lab struct {
 // TestTrino shares one server, since starting one takes longer than most of
 // the tests. Each has its own tables, and can run alone.
 func TestTrino(t *testing.T) {
-	l := newLab(t)
+	l := newLab(t, nil)
 	t.Run("ReadsEncryptedParquet", l.testReadsEncryptedParquet)
 	t.Run("ReadsSparksTables", l.testReadsSparksTables)
 	t.Run("NeedsThePolicyAndTheDaemon", l.testNeedsThePolicyAndTheDaemon)
@@ -40,7 +40,8 @@ func TestTrino(t *testing.T) {
 	t.Run("PlainTables", l.testPlainTables)
 }
 
-func newLab(t *testing.T) *lab {
+// newLab gives Trino more catalogs besides "lake". Each has a name and its properties.
+func newLab(t *testing.T, more map[string]string) *lab {
 	address := fmt.Sprint("127.0.0.1:", process.FreePorts(t))
 	d := daemontest.New(t, "")
 	local := strings.NewReplacer(
@@ -69,7 +70,12 @@ func newLab(t *testing.T) *lab {
 	keytool.Env = []string{"JAVA_HOME=" + javaHome(t), "PATH=" + javaHome(t) + "/bin:" + os.Getenv("PATH")}
 	enginetest.Output(t, keytool)
 
-	return &lab{daemon: d, server: startServer(t, example("Set up Trino", "properties"),
+	encryption := example("Set up Trino", "properties")
+	catalogs := map[string]string{"lake": localCatalog + encryption}
+	for name, properties := range more {
+		catalogs[name] = properties + encryption
+	}
+	return &lab{daemon: d, server: startServer(t, catalogs,
 		strings.Fields(example("Set up Trino", "sh")), strings.Fields(example(trust, "text")))}
 }
 
