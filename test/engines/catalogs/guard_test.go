@@ -137,6 +137,10 @@ func testGuardHive(t *testing.T, c *catalog) {
 	c.wantSecret(t, "t")
 	c.stock(t, "encryption.kms-impl=").WantFailure(t, "CREATE TABLE n"+columns+c.encrypted(), theLine)
 
+	// After a rekey, Iceberg's own writer might choose the older key.
+	c.encryptTable(t, "table => 't'")
+	c.stock(t).WantFailure(t, "INSERT INTO t"+markerRow, "has replaced", theLine)
+
 	// Once Hive's catalog has refused a key id, its cached table encrypts under that id all the same.
 	stock.Run(t, "CREATE TABLE plain"+columns+"TBLPROPERTIES ('format-version' = '3')")
 	stock.WantFailure(t, "ALTER TABLE plain SET"+c.encrypted(), "encrypt_table", theLine)
@@ -171,7 +175,8 @@ func (c *catalog) sessionCatalog(t *testing.T, class string, changes map[string]
 // testGuardImports tries to bring plaintext files into an encrypted table, which no catalog may do. It needs session
 // catalogs, since only they migrate.
 func testGuardImports(t *testing.T, c *catalog) {
-	const stockClass, ourClass = "org.apache.iceberg.spark.SparkSessionCatalog", "io.keyberg.spark.KeybergSessionCatalog"
+	const stockClass = "org.apache.iceberg.spark.SparkSessionCatalog"
+	const ourClass = "io.keyberg.spark.KeybergSessionCatalog"
 	stock := c.sessionCatalog(t, stockClass, nil)
 	ours := c.sessionCatalog(t, ourClass, nil)
 	// The session catalog's own tables may have any property.
