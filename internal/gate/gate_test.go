@@ -42,7 +42,7 @@ func newGate(t *testing.T, opts gate.Options) *gate.Gate {
 
 // newPolicy reads rules of the form "effect user action [key]", parted by ";".
 // The caller uid:1 may impersonate anyone.
-func newPolicy(t *testing.T, rules string) *policy.Policy {
+func newPolicy(t testing.TB, rules string) *policy.Policy {
 	if rules == "" {
 		return nil
 	}

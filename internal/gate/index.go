@@ -98,6 +98,10 @@ type outsiders struct {
 	tables   []string
 }
 
+// maxRelayedSearch is less than a sidecar waits by default. A hub that gave no answer by
+// then would count as down, for all the sidecar's users, and its stale keys would serve.
+const maxRelayedSearch = 9 * time.Second
+
 // checkHolders decides on a key that has been unwrapped, by the tables that hold it, and adds
 // their names to it. If it fails, the key is wiped. Scanned is empty unless a trusted engine asks.
 func (a *Authorizer) checkHolders(ctx context.Context, action policy.Action, keyID, scanned string, key *keys.Key) error {
@@ -109,6 +113,9 @@ func (a *Authorizer) checkHolders(ctx context.Context, action policy.Action, key
 	if a.gate.opts.Policy == nil {
 		key.Tables = tablesOf(index.Lookup(digest))
 		return nil
+	}
+	if a.caller.Hops > 0 {
+		ctx = holders.WithSearchDeadline(ctx, time.Now().Add(maxRelayedSearch))
 	}
 	var v Verdict
 	c, err := a.newClaim(action, keyID, digest)

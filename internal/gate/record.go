@@ -73,8 +73,20 @@ func (g *Gate) newLine(caller identity.Caller, access Access, outcome error) aud
 	}
 	if refused, ok := errors.AsType[refusal](outcome); ok {
 		line.Why = clip(refused.why, maxDetail)
+	} else if outcome != nil && isRefusal(fault.ReasonOf(outcome)) {
+		// These messages are made to be shown, and so hold no secret.
+		line.Why = clip(outcome.Error(), limits.KeyID)
 	}
 	return line
+}
+
+// isRefusal leaves out the failures whose message may quote a user's data, such as her filter.
+func isRefusal(reason fault.Reason) bool {
+	switch reason {
+	case fault.Denied, fault.Unauthenticated, fault.ProviderDenied, fault.GateUnavailable, fault.QueueFull:
+		return true
+	}
+	return false
 }
 
 // setTables names the tables that hold a line's key, beside the one that a scan has named.

@@ -44,9 +44,22 @@ func (p Pattern) Match(name string) bool {
 	return ok && strings.HasSuffix(rest, p.suffix())
 }
 
+// Match is [Pattern.Match] for a pattern that is used once.
+func Match(pattern, name string) bool {
+	// Most patterns have no star or one, and those need no list of their parts.
+	switch prefix, suffix, hasStar := strings.Cut(pattern, "*"); {
+	case !hasStar:
+		return name == pattern
+	case !strings.Contains(suffix, "*"):
+		rest, ok := strings.CutPrefix(name, prefix)
+		return ok && strings.HasSuffix(rest, suffix)
+	}
+	return Compile(pattern).Match(name)
+}
+
 // MatchAny reports whether one of the patterns matches name.
 func MatchAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return Compile(pattern).Match(name) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, name) })
 }
 
 // Overlaps reports whether some name matches both patterns.

@@ -126,6 +126,9 @@ func (x *Index) Overlapping(p Pattern) iter.Seq[int] {
 	}
 }
 
+// IsEmpty reports whether there are no patterns.
+func (x *Index) IsEmpty() bool { return len(x.entries) == 0 }
+
 // First returns the least number among the patterns that match name, or -1.
 func (x *Index) First(name string) int {
 	first := -1

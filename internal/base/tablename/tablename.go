@@ -32,7 +32,7 @@ func IsWhole(name string) bool {
 // so "sales.*" does not stand for "sales.eu.orders".
 func Match(pattern, name string) bool {
 	// The pattern's own dots use up all of the name's, which leaves none for a star.
-	return strings.Count(pattern, ".") == strings.Count(name, ".") && glob.Compile(pattern).Match(name)
+	return strings.Count(pattern, ".") == strings.Count(name, ".") && glob.Match(pattern, name)
 }
 
 // MatchAny reports whether one of the patterns stands for a name.

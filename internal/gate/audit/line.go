@@ -37,7 +37,7 @@ type Line struct {
 	Count int `json:"count,omitempty"`
 	// Outcome is "OK", or the reason of the failure.
 	Outcome string `json:"outcome"`
-	// Why is the cause of a refusal, which the caller is not told.
+	// Why is the cause of a refusal. If that shows the policy, the caller is not told it.
 	Why    string `json:"why,omitempty"`
 	Cached bool   `json:"cached"`
 }

@@ -26,6 +26,13 @@ type Fact struct {
 	Document []byte `json:"document,omitempty"`
 }
 
+type identity struct {
+	kind         Kind
+	digest, name string
+}
+
+func (f Fact) identity() identity { return identity{f.Kind, f.Digest, f.Name} }
+
 // A Kind says what a fact is about. These are stored, and so never change.
 type Kind string
 
@@ -112,6 +119,12 @@ func (ix *Index) sync(ctx context.Context) error {
 func (ix *Index) applyAll(facts []Fact) {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
+	// What this process has yet to write will replace these in the store, and so must here too.
+	pending := map[identity]bool{}
+	for _, fact := range ix.unsaved {
+		pending[fact.identity()] = true
+	}
+	facts = slices.DeleteFunc(facts, func(fact Fact) bool { return pending[fact.identity()] })
 	// A store need not keep the order, and other facts refer to these.
 	for _, fact := range facts {
 		if fact.Kind == Held {

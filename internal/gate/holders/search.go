@@ -17,6 +17,13 @@ const (
 	searchPause = 100 * time.Millisecond
 )
 
+type deadlineKey struct{}
+
+// WithSearchDeadline ends all the searches under the context by a time, and leaves the context alive after it.
+func WithSearchDeadline(ctx context.Context, deadline time.Time) context.Context {
+	return context.WithValue(ctx, deadlineKey{}, deadline)
+}
+
 // A Search looks for a table that holds a key now.
 type Search struct {
 	Digest Digest
@@ -91,11 +98,15 @@ func (ix *Index) search(ctx context.Context, work func(context.Context) error) e
 		// The next pass is at most seconds away, and tells when the catalog is back.
 		return failure
 	}
-	ctx, cancel := context.WithTimeout(ctx, maxSearch)
+	limit := maxSearch
+	if deadline, ok := ctx.Value(deadlineKey{}).(time.Time); ok {
+		limit = min(limit, time.Until(deadline))
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := ix.inTurn(ctx, work)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the catalog was not read within %v", maxSearch)
+		return fmt.Errorf("the catalog was not read within %v", max(0, limit).Round(time.Second))
 	}
 	return err
 }

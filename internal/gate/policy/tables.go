@@ -39,6 +39,9 @@ func (r *Rule) checkTables() error {
 // firstOn returns the first rule that may be about a name or pattern and that accept likes, or -1.
 func (p *Policy) firstOn(table string, accept func(*Rule) bool) int {
 	first := -1
+	if p.index().tables.IsEmpty() {
+		return first
+	}
 	for i := range p.index().tables.Overlapping(glob.Compile(strings.ToLower(table))) {
 		if (first < 0 || i < first) && accept(&p.Rules[i]) {
 			first = i

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,6 +54,15 @@ func (a *evaluator) access(access string, chain, names []string) Decision {
 // with * for any run of characters. It allows only if access is allowed to
 // every column of every table that they could name, with no mask or row filter.
 func (p *Policies) Tables(s identity.Principal, access string, tables []string) Decision {
+	if len(tables) == 1 {
+		if d, ok := p.plainlyAllowed(s, access, tables[0]); ok {
+			return d
+		}
+	}
+	return p.searchTables(s, access, tables)
+}
+
+func (p *Policies) searchTables(s identity.Principal, access string, tables []string) Decision {
 	return p.memoized('t', s, access, tables, func(a *evaluator) Decision {
 		d := a.decideWholeTables(access, tables)
 		// "hive.sales.orders" may be a catalog's name before sales.orders, whose masks must not be missed.
@@ -110,6 +120,9 @@ func (a *evaluator) decideTables(
 		if !slices.ContainsFunc(roots, func(p part) bool { return p.text == question[0].text }) {
 			roots = append(roots, question[0])
 		}
+	}
+	if table := questions[0][1]; len(questions) == 1 && table.pattern == nil {
+		roots[0].onlyTable = table.text
 	}
 	return a.decide(access, func(access string) Decision { return ask(access, questions, roots) })
 }
@@ -202,6 +215,9 @@ func (c ruleSet) grantsOver(rank int64, optimistic bool) (grants []*rule) {
 	return grants
 }
 
+// defaultDenyRank is below that of any grant.
+const defaultDenyRank = math.MinInt64
+
 // judge allows if the first set allows all that is asked, and no block of any set is in force.
 func judge(access string, questions [][]part, ruleSets ...ruleSet) Decision {
 	var s search
@@ -225,7 +241,7 @@ func (s *search) judge(access string, questions [][]part, ruleSets []ruleSet) De
 
 	// The default is a block on everything, which any grant overrides.
 	everything := slices.Repeat([]level{{all: true}}, ruleSets[0].depth)
-	defaultDeny := &rule{levels: everything, rank: math.MinInt64, finding: known(true)}
+	defaultDeny := &rule{levels: everything, rank: defaultDenyRank, finding: known(true)}
 	allows := []ruleSet{{depth: ruleSets[0].depth, blocks: []*rule{defaultDeny}, grants: ruleSets[0].grants}}
 	gap := s.findBlock(questions, allows, maybe)
 	switch {
@@ -263,7 +279,7 @@ func (c *rule) source() string {
 	if c.item == nil {
 		return c.policy.label
 	}
-	return fmt.Sprintf("%s (%s %d)", c.policy.label, c.item.list, c.item.number)
+	return c.policy.label + " (" + c.item.list + " " + strconv.Itoa(c.item.number) + ")"
 }
 
 func (o *ruleHit) resource() string { return quote(strings.Join(o.name, ".")) }

@@ -32,10 +32,7 @@ func (p *Policies) memoized(
 	if s.GroupsUnknown {
 		key[1] = 1
 	}
-	var now int64
-	if len(p.edges) > 0 {
-		now = time.Now().UnixMilli()
-	}
+	now := p.now()
 	// An answer holds only between two edges of schedules.
 	edgesPassed, _ := slices.BinarySearch(p.edges, now+1)
 	key = binary.AppendUvarint(key, uint64(edgesPassed))
@@ -50,6 +47,14 @@ func (p *Policies) memoized(
 		p.memo.Add(string(key), d)
 	}
 	return d
+}
+
+// now is the time for schedules, and zero if no policy has one.
+func (p *Policies) now() int64 {
+	if len(p.edges) == 0 {
+		return 0
+	}
+	return time.Now().UnixMilli()
 }
 
 func appendList(key []byte, texts []string) []byte {

@@ -110,3 +110,64 @@ func TestTablesAndReadableAgreeWithBruteForce(t *testing.T) {
 		t.Errorf("the cases are one-sided: %v", outcomes)
 	}
 }
+
+// The shortcut and the index by table must give what a search of all the policies does, with its reason.
+func TestShortcutsChangeNoAnswer(t *testing.T) {
+	random := rand.New(rand.NewPCG(8, 8))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	shortcuts := 0
+	for range 800 {
+		var policies []rt.Policy
+		for range 1 + random.IntN(5) {
+			resource := pick("d", "d", "D,e", "e", "*", "!e", "{USER}") + "." +
+				pick("a", "A,b", "b", "*", "*", "a*", "!a", "{USER}") + pick(".*", ".*", ".*", ".c", ".{USER}", "")
+			policy := rt.On(resource)
+			who := pick("ann", "ann", "bob", "group:public", "group:other", "{OWNER}", "{USER}")
+			switch random.IntN(10) {
+			case 0:
+				policy.Deny("select", who)
+			case 1:
+				policy.Mask(pick("MASK", "MASK_NONE"), who)
+			case 2:
+				policy.Filter(pick("x", ""), who)
+			case 3:
+				policy.Add("policyItems", rt.For("select", who).If("script"))
+			case 4:
+				policy.Allow("select", who).With("isDenyAllElse", true)
+			case 5:
+				policy.Allow("select", who).With("validitySchedules", []any{
+					map[string]any{pick("startTime", "endTime"): "2001/01/01 00:00:00", "timeZone": "UTC"},
+				})
+			default:
+				policy.Allow(pick("select", "select", "update"), who)
+			}
+			if random.IntN(4) == 0 {
+				policy.Override()
+			}
+			policies = append(policies, policy)
+		}
+		export := rt.Export(policies...)
+		quick, slow := parse(t, Hive, export), parse(t, Hive, export)
+		slow.byRoot = rootIndex{}
+		for i := range slow.policies {
+			slow.byRoot.general = append(slow.byRoot.general, i)
+		}
+		user := ann
+		user.GroupsUnknown = random.IntN(4) == 0
+		for _, name := range []string{"d.a", "D.B", "e.ann", "ann.a"} {
+			tables := []string{name}
+			if got, want := quick.Tables(user, "select", tables), slow.searchTables(user, "select", tables); got != want {
+				t.Fatalf("%s on %s: got %+v, want %+v", export, name, got, want)
+			}
+			if got, want := quick.Readable(user, tables), slow.Readable(user, tables); got != want {
+				t.Fatalf("%s on %s: Readable gives %+v, want %+v", export, name, got, want)
+			}
+			if _, ok := quick.plainlyAllowed(user, "select", name); ok {
+				shortcuts++
+			}
+		}
+	}
+	if shortcuts < 200 {
+		t.Errorf("the shortcut was taken only %d times", shortcuts)
+	}
+}

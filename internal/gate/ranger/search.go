@@ -17,6 +17,8 @@ type part struct {
 	pattern pattern
 	// whole is Ranger's request for "" or "*", which only a level that matches all matches.
 	whole bool
+	// onlyTable, in a database, says that the question is about that table alone.
+	onlyTable string
 }
 
 func (p *part) in(l *level) bool {

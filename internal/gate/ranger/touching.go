@@ -19,7 +19,7 @@ func (p *Policies) touching(name string) []*policy {
 		isPersonal := slices.ContainsFunc(r.levels, func(l level) bool { return l.personal != nil })
 		return isPersonal || !(&rule{levels: r.levels}).misses(question[:min(len(question), len(r.levels))])
 	}
-	return slices.DeleteFunc(slices.Clone(p.candidates(question[:1])), func(candidate *policy) bool {
+	return slices.DeleteFunc(p.appendOnTable(nil, question[0].text, question[1].text), func(candidate *policy) bool {
 		return !slices.ContainsFunc(candidate.resources, touches)
 	})
 }

@@ -65,28 +65,49 @@ func (f finding) or(g finding) finding {
 type evaluator struct {
 	*Policies
 	identity.Principal
-	now            int64
-	inGroup, holds map[string]bool
+	now int64
+	// manyGroups is nil for a user whose groups are quicker to look through.
+	manyGroups, holds map[string]bool
 	// owner is whether the user owns the resource.
 	owner finding
 }
 
 func (p *Policies) evaluator(s identity.Principal, now int64) *evaluator {
-	a := &evaluator{p, s, now, map[string]bool{"public": true}, map[string]bool{}, yesUnless(ownerDoubt)}
-	for _, group := range s.Groups {
-		a.inGroup[group] = true
+	a := p.briefEvaluator(s, now)
+	if len(s.Groups) > fewGroups {
+		a.manyGroups = make(map[string]bool, len(s.Groups))
+		for _, group := range s.Groups {
+			a.manyGroups[group] = true
+		}
 	}
+	return &a
+}
+
+const fewGroups = 8
+
+// briefEvaluator is quicker to make, and is for a look at a few policies.
+func (p *Policies) briefEvaluator(s identity.Principal, now int64) evaluator {
+	a := evaluator{Policies: p, Principal: s, now: now, owner: yesUnless(ownerDoubt)}
 	if p.roles != nil {
+		a.holds = map[string]bool{}
 		p.roles.add(a.holds, p.roles.ofUser[s.User])
-		for group := range a.inGroup {
+		p.roles.add(a.holds, p.roles.ofGroup["public"])
+		for _, group := range s.Groups {
 			p.roles.add(a.holds, p.roles.ofGroup[group])
 		}
 	}
 	return a
 }
 
+func (a *evaluator) inGroup(group string) bool {
+	if a.manyGroups != nil {
+		return group == "public" || a.manyGroups[group]
+	}
+	return group == "public" || slices.Contains(a.Groups, group)
+}
+
 func (a *evaluator) inAny(groups []string) finding {
-	if slices.ContainsFunc(groups, func(group string) bool { return a.inGroup[group] }) {
+	if slices.ContainsFunc(groups, a.inGroup) {
 		return known(true)
 	}
 	return known(a.GroupsUnknown && len(groups) > 0).and(yesUnless(groupsDoubt))
@@ -157,6 +178,14 @@ func (a *evaluator) restriction(p *policy) (blocks, grants finding) {
 	return blocks, grants
 }
 
+// findings says whether a policy of any type blocks, and whether it grants.
+func (a *evaluator) findings(p *policy, access string) (blocks, grants finding) {
+	if p.typ == accessPolicy {
+		return a.verdict(p, access)
+	}
+	return a.restriction(p)
+}
+
 // A ruleSet is what the policies of one type say to a user about resources of one shape.
 type ruleSet struct {
 	typ            int32
@@ -172,12 +201,7 @@ func (a *evaluator) ruleSet(typ int32, access string, chain []string, roots []pa
 		if p.typ != typ || !p.mayTouch(roots) {
 			continue
 		}
-		var blocks, grants finding
-		if typ == accessPolicy {
-			blocks, grants = a.verdict(p, access)
-		} else {
-			blocks, grants = a.restriction(p)
-		}
+		blocks, grants := a.findings(p, access)
 		if blocks.truth == no && grants.truth == no {
 			continue
 		}

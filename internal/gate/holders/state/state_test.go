@@ -373,3 +373,41 @@ func TestPostgres(t *testing.T) {
 		wantChanges(t, b, held("a.a"), held("a.b"))
 	})
 }
+
+// The file was written by the first version that had a state, and must never be written anew.
+func TestGoldenFile(t *testing.T) {
+	golden, err := os.ReadFile("testdata/v1.state")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := fileAt(t, fileWith(t, golden))
+	wantChanges(t, f, everyKind()...)
+	wantDocument(t, f, "p1", []byte("a document"))
+}
+
+func FuzzJournal(f *testing.F) {
+	for _, fact := range append(everyKind(), deleted(held("a.a")), policies("p", []byte("x"))) {
+		_, text, _ := encode(fact)
+		f.Add(text, formatLine(text))
+	}
+	f.Fuzz(func(t *testing.T, text, rest []byte) {
+		// The first line gets a right checksum, which the fuzzer would never find.
+		journal := slices.Concat([]byte(header), formatLine(text), rest)
+		entries, end, err := readJournal(bytes.NewReader(journal))
+		if err != nil {
+			return
+		}
+		if bytes.Contains(journal[end:], []byte("\n")) {
+			t.Fatal("a whole line was dropped")
+		}
+		compacted := []byte(header)
+		for _, e := range entries {
+			compacted = append(compacted, journal[e.offset:][:e.length]...)
+		}
+		again, _, err := readJournal(bytes.NewReader(compacted))
+		same := func(a, b entry) bool { return reflect.DeepEqual(a.Fact, b.Fact) }
+		if err != nil || !slices.EqualFunc(entries, again, same) {
+			t.Fatalf("compacting turns %v into %v, %v", entries, again, err)
+		}
+	})
+}

@@ -1,0 +1,56 @@
+package ranger
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keyberg/keyberg/internal/base/identity"
+)
+
+// plainlyAllowed gives [Policies.Tables]'s answer in the common case: no policy could deny, mask or
+// filter one table for the user, and one allows her all of it. That takes no search, and so no
+// place in the memo, which thousands of tables times their users would not fit in.
+func (p *Policies) plainlyAllowed(s identity.Principal, access, name string) (_ Decision, ok bool) {
+	database, table, _ := strings.Cut(name, ".")
+	isOneTable := database != "" && table != "" && !strings.Contains(table, ".") && !strings.Contains(name, "*")
+	if !isOneTable || p.def.kind != Hive || !slices.Contains(p.def.types, access) {
+		return Decision{}, false
+	}
+	chain := chains[Hive][0]
+	question := []part{{text: p.def.fold(chain[0], database)}, {text: p.def.fold(chain[1], table)}}
+	a := p.briefEvaluator(s, p.now())
+	if a.isSuper().truth == yes {
+		return Decision{}, false
+	}
+
+	var allowing rule
+	var room [16]*policy
+	for _, candidate := range p.appendOnTable(room[:0], question[0].text, question[1].text) {
+		blocks, grants := a.findings(candidate, access)
+		if blocks.truth == no && grants.truth != yes {
+			continue
+		}
+		for _, r := range candidate.resources {
+			if !r.reaches(chain[:2], false) {
+				continue
+			}
+			found := rule{levels: a.def.bind(r.levels, a.User), rank: candidate.priority, policy: candidate}
+			if found.misses(question) {
+				continue
+			}
+			if blocks.truth != no {
+				return Decision{}, false
+			}
+			found.finding = grants.and(yesUnless(candidate.doubt)).and(yesUnless(r.doubt)).
+				and(isScheduled(candidate.schedules, a.now))
+			coversAll := r.reaches(chain, true) && found.levels[2].matchesAll() && found.rank > defaultDenyRank
+			if allowing.policy == nil && candidate.typ == accessPolicy && found.truth == yes && coversAll {
+				allowing = found
+			}
+		}
+	}
+	if allowing.policy == nil {
+		return Decision{}, false
+	}
+	return Decision{Allowed: true, Why: allowing.source() + " allows " + access}, true
+}
