@@ -143,6 +143,27 @@ groups:
         annotations:
           summary: "{{ $labels.job }} in {{ $labels.namespace }} cannot read {{ $labels.setting }}"
 
+      - alert: KeybergIndexFailing
+        expr: count by (job, namespace) (keyberg_index_failing == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} in {{ $labels.namespace }} cannot refresh its index of tables; daemons: {{ $value }}"
+
+      - alert: KeybergIndexStale
+        expr: max by (job, namespace) (keyberg_index_stale) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} in {{ $labels.namespace }} withholds tables' keys, since its index is too old"
+
+      - alert: KeybergKeyShared
+        expr: max by (job, namespace) (keyberg_index_findings{kind="shared"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} in {{ $labels.namespace }} has keys that several tables hold: {{ $value }}"
+
       - alert: KeybergConnectionsRefused
         expr: sum by (job, namespace) (rate(keyberg_connections_refused_total[5m])) > 0
         for: 10m

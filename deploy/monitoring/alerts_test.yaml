@@ -351,3 +351,39 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: keyberg-hub, namespace: kb, setting: groups}
             exp_annotations: {summary: "keyberg-hub in kb cannot read groups"}
+
+  - name: "the catalog stays away until the index is stale"
+    interval: 1m
+    input_series:
+      - series: 'keyberg_index_failing{job="keyberg-hub",namespace="kb",instance="a"}'
+        values: 1x80
+      - series: 'keyberg_index_failing{job="keyberg-hub",namespace="other",instance="b"}'
+        values: 1 1 0x78
+      - series: 'keyberg_index_stale{job="keyberg-hub",namespace="kb",instance="a"}'
+        values: 0x59 1x20
+    alert_rule_test:
+      - alertname: KeybergIndexFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keyberg-hub, namespace: kb}
+            exp_annotations: {summary: "keyberg-hub in kb cannot refresh its index of tables; daemons: 1"}
+      - {alertname: KeybergIndexStale, eval_time: 59m}
+      - alertname: KeybergIndexStale
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: keyberg-hub, namespace: kb}
+            exp_annotations: {summary: "keyberg-hub in kb withholds tables' keys, since its index is too old"}
+
+  - name: "a copy, and not a rename"
+    interval: 1m
+    input_series:
+      - series: 'keyberg_index_findings{job="keyberg-hub",namespace="kb",instance="a",kind="shared"}'
+        values: 2x30
+      - series: 'keyberg_index_findings{job="keyberg-hub",namespace="other",instance="b",kind="renamed"}'
+        values: 1x30
+    alert_rule_test:
+      - alertname: KeybergKeyShared
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keyberg-hub, namespace: kb}
+            exp_annotations: {summary: "keyberg-hub in kb has keys that several tables hold: 2"}

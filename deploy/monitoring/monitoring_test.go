@@ -60,20 +60,27 @@ func promtool(t *testing.T, stdin string, args ...string) {
 // scrape returns the metrics of a daemon that has done a little of everything.
 func scrape(t *testing.T) string {
 	t.Helper()
+	warehouse := "file://" + t.TempDir()
 	cert := certtest.NewCA(t).Server()
 	d := daemontest.New(t, fmt.Sprintf(`
+keys: [{match: a, provider: local}, {match: b, provider: local, tables: ["sales.*"]}]
+catalog: {url: %[3]q}
 resource_groups: {file: groups.json}
 metrics: {address: "127.0.0.1:0"}
 listen:
   - {address: "unix://$DIR/k.sock"}
-  - {address: "127.0.0.1:0", tls: {cert_file: %q, key_file: %q, client_ca_file: %[1]q}}
-policy: {rules: [{users: ["*"], keys: ["*"], actions: ["*"]}]}`, cert.CertFile, cert.KeyFile))
+  - {address: "127.0.0.1:0", tls: {cert_file: %[1]q, key_file: %[2]q, client_ca_file: %[1]q}}
+policy: {rules: [{users: ["*"], keys: ["*"], actions: ["*"]}]}`, cert.CertFile, cert.KeyFile, warehouse))
 	const groups = `{"rootGroups": [{"name": "all", "hardConcurrencyLimit": 9}], "selectors": [{"group": "all"}]}`
 	testutil.Must(t, os.WriteFile(d.Path("groups.json"), []byte(groups), 0o600))
 	d.Start()
 	daemontest.Encrypt(t, d.Client(), client.Raw{Key: make([]byte, 32)}, daemontest.Data(100))
 	_, err := d.Client().GenerateKey(t.Context(), client.GenerateRequest{KeyID: "a"})
 	testutil.Must(t, err)
+
+	daemontest.Await(t, "the catalog has been read", func() bool {
+		return testutil.Value(d.Client().Status(t.Context())).GetIndex().GetReadTime() != nil
+	})
 
 	resp, err := http.Get("http://" + d.Metrics + "/metrics")
 	testutil.Must(t, err)

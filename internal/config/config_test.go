@@ -108,7 +108,7 @@ func TestEverySettingArrivesWithPathsFromTheConfigsFolder(t *testing.T) {
 		[]any{c.Cache, c.Streams, c.Audit.Path, c.DrainTimeout},
 		"[{0s 1000 2m0s 1h0m0s} {67108864 1s} /etc/keyberg/audit.jsonl 3s]",
 	)
-	want(t, c.Policy.Rules, "[{[ann uid:185] [] [*] [wrap unwrap] } {[ann uid:185] [] [pii] [*] deny}]")
+	want(t, c.Policy.Rules, "[{[ann uid:185] [] [*] [] [wrap unwrap] } {[ann uid:185] [] [pii] [] [*] deny}]")
 	allowed, _ := (&policy.Policy{Impersonation: c.Policy.Impersonation}).MayImpersonate(
 		identity.Principal{Caller: "uid:7"},
 		"job-7",
@@ -179,7 +179,7 @@ func TestEachProgramRefusesTheOthersSections(t *testing.T) {
 		text, want string
 	}{
 		{asDaemon, "scans: {}\n" + wholeReader,
-			`line 5: catalog: a config with this section is for "keyberg-table serve"`},
+			`line 1: scans: a config with this section is for "keyberg-table serve"`},
 		{asDaemon, minimal + "scans: {}", `line 2: scans: a config with this section is for`},
 		{asReader, full, "the config has no catalog"},
 	} {
@@ -200,14 +200,14 @@ var refusals = map[string]struct{ text, want string }{
 		minimal + `policy: {ranger: {file: f}, trusted_engines: [anonymous]}`,
 		`"anonymous" is no caller`,
 	},
-	"a reader on the daemon's socket": {minimal + `catalog: {url: "thrift://h"}`, "listen is missing"},
+	"a reader on the daemon's socket": {minimal + "scans: {}\n" + `catalog: {url: "thrift://h"}`, "listen is missing"},
 	"a reader with master keys": {
 		strings.Replace(
 			reader,
 			`upstream, address: "unix:///k.sock"`,
 			"keyring, path: k",
 			1,
-		) + `catalog: {url: "thrift://h"}`,
+		) + "scans: {}\n" + `catalog: {url: "thrift://h"}`,
 		"line 2: providers.d.type: keyberg-table gets its keys from a daemon",
 	},
 	"a reader that speaks aws-kms": {

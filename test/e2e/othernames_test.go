@@ -48,6 +48,7 @@ func TestRangerNeedsAWSToNameKeysOnlyWhereANameCouldDeny(t *testing.T) {
 			d := daemontest.New(t, fmt.Sprintf(`
 providers: {aws: {type: awskms, region: %s, endpoint: %q}}
 keys: [%s]
+catalog: {unchecked: true}
 policy: {user_mapping: [{pattern: "uid:$UID", user: ann}], %s: {file: ranger.json}}`,
 				awstest.Region, onlyEncryptAndDecrypt.URL, c.routes, c.service))
 			putFile(t, d, "ranger.json", rt.Export(c.policies...))

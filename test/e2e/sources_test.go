@@ -141,6 +141,7 @@ func TestRangerAdminThroughADaemon(t *testing.T) {
 		rangertest.On("sales.pay.*").Deny("update", "bob"))
 	testSourceOutages(t, "policy.ranger", admin.URL, func(address string, brief bool) string {
 		return fmt.Sprintf(`keys: [{match: a, provider: local, tables: ["sales.*"]}]
+catalog: {unchecked: true}
 policy:
   ranger: {url: "http://%s", service: hive, poll: 50ms, %s}
   rules: [{users: ["*"], keys: ["*"], actions: ["*"]}]
@@ -201,6 +202,7 @@ func TestPolicyFilesAsPeopleSaveThem(t *testing.T) {
 		config = `listen: [{address: "unix://DIR/k.sock"}]
 providers: {local: {type: keyring, path: keyring.json}}
 keys: [{match: a, provider: local}, {match: b, provider: local, tables: [Sales.ORDERS]}]
+catalog: {unchecked: true}
 groups:
   file: groups.txt
 policy:

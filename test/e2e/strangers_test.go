@@ -32,8 +32,8 @@ func waysToWithholdFromTemps(t *testing.T) map[string]withholdingFromTemps {
 		allowAll = `{users: ["*"], keys: ["*"], actions: [generate]}`
 		byRules  = "policy:\n" + actForAnyone + "  rules:\n    - " + allowAll + "\n"
 		byKMS    = byRules + "  ranger_kms: {file: ranger.json}\n"
-		byTables = `keys: [{match: a, provider: local, tables: [sales.orders]}]` + "\npolicy:\n" + actForAnyone +
-			"  ranger: {file: ranger.json, roles_file: roles.json}\n"
+		byTables = unchecked + `keys: [{match: a, provider: local, tables: [sales.orders]}]` + "\npolicy:\n" +
+			actForAnyone + "  ranger: {file: ranger.json, roles_file: roles.json}\n"
 	)
 	selectors := certtest.File(t, `{
 		"rootGroups": [{"name": "all", "hardConcurrencyLimit": 1}, {"name": "none", "hardConcurrencyLimit": 0}],

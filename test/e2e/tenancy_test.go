@@ -27,6 +27,9 @@ const (
 	byHive       = "  ranger: {file: hive.json}\n"
 )
 
+// unchecked has each key decided by all the tables of its route.
+const unchecked = "catalog: {unchecked: true}\n"
+
 func putFile(t *testing.T, d *daemontest.Daemon, name, content string) {
 	t.Helper()
 	testutil.Must(t, os.WriteFile(d.Path(name+".new"), []byte(content), 0o600))
@@ -38,6 +41,9 @@ func restartWith(t *testing.T, d *daemontest.Daemon, yaml string, policies ...ra
 	t.Helper()
 	d.Stop()
 	putFile(t, d, "hive.json", rangertest.Download("hive", "hive", 1, policies...))
+	if strings.Contains(yaml, "tables:") && !strings.Contains(yaml, "catalog:") {
+		yaml = unchecked + yaml
+	}
 	d.Configure(yaml)
 	d.Start()
 }

@@ -35,7 +35,7 @@ func rootCommand(con cmdkit.Console, argv0 string) *cobra.Command {
 		serveCommand(con, argv0), statusCommand(con), doctorCommand(con), keysCommand(con), purgeCommand(con),
 		generateCommand(con), wrapCommand(con), unwrapCommand(con), rewrapCommand(con),
 		encryptCommand(con), decryptCommand(con), benchCommand(con),
-		policyCommand(con),
+		policyCommand(con), indexCommand(con),
 		resourceGroupsCommand(con), selectorsCommand(con), workCommand(con),
 		keyringCommand(con), configCommand(con), copyCommand(),
 	)

@@ -67,14 +67,16 @@ func statusJSON(address string, s *pb.StatusResponse) any {
 	}
 	cache, streams := s.GetCache(), s.GetStreams()
 	return object{
-		"address":        address,
-		"serving":        true,
-		"version":        s.GetVersion(),
-		"uptime_seconds": s.GetUptime().GetSeconds(),
-		"hardware_aes":   s.GetHardwareAes(),
-		"config_error":   s.GetConfigError(),
-		"providers":      providers,
-		"sources":        sources,
+		"address":          address,
+		"serving":          true,
+		"version":          s.GetVersion(),
+		"uptime_seconds":   s.GetUptime().GetSeconds(),
+		"hardware_aes":     s.GetHardwareAes(),
+		"config_error":     s.GetConfigError(),
+		"providers":        providers,
+		"sources":          sources,
+		"policies_version": s.GetPoliciesVersion(),
+		"index":            indexJSON(s.GetIndex()),
 		"cache": object{
 			"entries":     cache.GetEntries(),
 			"max_entries": cache.GetMaxEntries(),
@@ -123,6 +125,10 @@ func statusText(address string, s *pb.StatusResponse) string {
 			row("", "failing: %s", source.GetError())
 		}
 	}
+	if s.GetPoliciesVersion() != "" {
+		row("policies", "%s", s.GetPoliciesVersion())
+	}
+	indexRows(s.GetIndex(), row)
 	if s.GetConfigError() != "" {
 		row("config", "%s", s.GetConfigError())
 	}

@@ -5,11 +5,13 @@
 package daemon
 
 import (
+	"errors"
 	"log/slog"
 
 	"github.com/keyberg/keyberg/internal/app/node"
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/gate/holders/state"
 	"github.com/keyberg/keyberg/internal/service"
 	"github.com/keyberg/keyberg/internal/stream"
 	"github.com/keyberg/keyberg/server"
@@ -44,7 +46,25 @@ func nodeConfig(cfg *config.Daemon, budget *stream.Budget) node.Config {
 }
 
 // Check is [node.Check] with every type of provider.
-func Check(cfg config.Program) error { return node.Check(cfg.Common(), newKMS) }
+func Check(cfg config.Program) error {
+	err := node.Check(cfg.Common(), newKMS)
+	if own, ok := cfg.(*config.Daemon); ok && own.Catalog.IsOn() {
+		err = errors.Join(err, checkState(own.Catalog.State))
+	}
+	return err
+}
+
+// checkState neither opens the file nor connects.
+func checkState(cfg config.State) error {
+	if cfg.Postgres == nil {
+		return state.CheckFolder(cfg.File)
+	}
+	database, err := state.OpenPostgres(state.PostgresOptions(*cfg.Postgres), slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	return database.Close()
+}
 
 // WithGate is [node.WithGate] with every type of provider.
 func WithGate(cfg config.Program, logger *slog.Logger, use func(*gate.Gate) error) error {

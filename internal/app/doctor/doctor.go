@@ -36,7 +36,7 @@ const (
 // A Finding is the result of one check.
 type Finding struct {
 	Verdict Verdict
-	// Step is "config", "socket", "credentials", "groups", "route" or "status".
+	// Step is "config", "socket", "credentials", "groups", "catalog", "state", "route" or "status".
 	Step   string
 	Detail string
 	// Fix is empty if the verdict is OK.
@@ -57,6 +57,7 @@ type Options struct {
 type exam struct {
 	Options
 	config *config.Shared // nil if there is none, or it is broken
+	index  *config.Index  // nil unless the config is that of a daemon with a catalog
 	routes glob.Index
 	// servesNoKeys says that the config is keyberg-table's.
 	servesNoKeys bool
@@ -75,6 +76,7 @@ func Run(ctx context.Context, opts Options, report func(Finding)) {
 	e.checkCredentials()
 	if e.config != nil {
 		e.checkGroups(ctx)
+		e.checkCatalog(ctx)
 		e.checkUnrouted()
 	}
 	switch {
@@ -115,6 +117,9 @@ func (e *exam) checkConfig() {
 	}
 	e.config = cfg.Common()
 	e.routes = indexRoutes(e.config.Keys)
+	if own, ok := cfg.(*config.Daemon); ok {
+		e.index = own.Catalog
+	}
 	_, e.servesNoKeys = cfg.(*config.Reader)
 	if err := daemon.Check(cfg); err != nil {
 		e.found(Fault, "config", "correct that setting, or the file that it names", "%s: %v", e.ConfigFile, err)
@@ -143,6 +148,7 @@ func (e *exam) checkStatus(ctx context.Context, c *client.Client) {
 	} else {
 		e.ok("status", "version %s, with its config in force", status.GetVersion())
 	}
+	e.checkIndex(status.GetIndex())
 	causes := map[breaker.State]error{breaker.Down: client.ErrProviderUnavailable,
 		breaker.Refusing: client.ErrProviderDenied}
 	for _, p := range status.GetProviders() {

@@ -36,6 +36,8 @@ type Summary struct {
 	Question *Question       `json:"question,omitempty"`
 	States   map[State]int   `json:"states"`
 	Verdicts map[Verdict]int `json:"verdicts,omitempty"`
+	// Shared has each set of tables whose metadata has one and the same wrapped key.
+	Shared [][]string `json:"shared,omitempty"`
 	// Error is what is wrong with the inventory as a whole.
 	Error string `json:"error,omitempty"`
 }
@@ -50,7 +52,7 @@ func Failed(question *Question, err error) Summary {
 func Take(
 	ctx context.Context, c *client.Client, opts catalog.Options, question *Question, show func(Table) error,
 ) Summary {
-	r := &run{daemon: &daemon{client: c}, show: show, waiting: map[int]*Table{}}
+	r := &run{daemon: &daemon{client: c}, show: show, waiting: map[int]*Table{}, holders: holders{}}
 	r.summary = Summary{Question: question, States: map[State]int{}, Verdicts: map[Verdict]int{}}
 	if question != nil {
 		r.judge = &judge{Question: *question, daemon: r.daemon}
@@ -75,6 +77,7 @@ type run struct {
 	// The one at next is the first that has not been shown.
 	waiting map[int]*Table
 	next    int
+	holders holders
 }
 
 func (r *run) walk(ctx context.Context, opts catalog.Options) error {
@@ -149,6 +152,7 @@ func (r *run) add(ctx context.Context, place int, t *Table) error {
 
 func (r *run) count(t *Table) {
 	r.summary.States[t.State]++
+	r.holders.add(t)
 	if t.Verdict != "" {
 		r.summary.Verdicts[t.Verdict]++
 	}
@@ -159,6 +163,7 @@ func (r *run) count(t *Table) {
 
 func (r *run) conclude(err error) Summary {
 	s := r.summary
+	s.Shared = r.holders.shared()
 	asked := s.Question != nil
 	if err == nil && asked && s.Verdicts[Blocks]+s.Verdicts[Unknown]+s.Verdicts[Ready] == 0 {
 		err = fmt.Errorf("no table of this catalog is under key %q; check --key-id and --catalog", s.Question.KeyID)

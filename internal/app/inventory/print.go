@@ -89,6 +89,13 @@ func (s Summary) Lines() (lines []string) {
 	if len(counts) > 0 || s.Error == "" {
 		lines = append(lines, "Tables: "+cmp.Or(strings.Join(counts, ", "), "none")+".")
 	}
+	for _, tables := range s.Shared {
+		lines = append(lines, "These tables share a key: "+text.Escape(strings.Join(tables, ", "))+".")
+	}
+	if len(s.Shared) > 0 {
+		lines = append(lines, "Each withholds it from whoever is restricted there. "+
+			"For a copy, run: keyberg index dismiss TABLE")
+	}
 	if s.Error != "" {
 		lines = append(lines, "Error: "+text.Escape(s.Error))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/keyberg/keyberg/internal/base/livefile"
 	"github.com/keyberg/keyberg/internal/base/version"
 	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/keys/breaker"
 	"github.com/keyberg/keyberg/internal/telemetry"
 )
@@ -47,6 +48,8 @@ func (n *Node) ready() error {
 		return errors.New("the daemon is shutting down")
 	case n.audit != nil && n.audit.Refusing():
 		return errors.New("the audit log cannot be written")
+	case n.index != nil && !n.index.HasTried():
+		return errors.New("the catalog is being read for the first time")
 	}
 	return n.server.Reachable()
 }
@@ -100,7 +103,29 @@ func (n *Node) read(r telemetry.Reading) {
 				"Requests that a resource group had no room for.", u.Refused, "group", u.Group)
 		}
 	}
+	readIndex(r, svc.Gate.IndexReport())
 	n.readCredentials(r)
+}
+
+// readIndex names no table, since anyone may see the metrics. The report may be nil.
+func readIndex(r telemetry.Reading, report *gate.IndexReport) {
+	if report == nil {
+		return
+	}
+	r.Flag("keyberg_index_failing", "Whether the last reading of the catalog failed.", report.Failure != nil)
+	r.Flag("keyberg_index_stale", "Whether no reading of the catalog is newer than max_stale.", report.Stale)
+	r.Gauge("keyberg_index_tables", "Tables that hold a key.", float64(report.Tables))
+	if !report.ReadAt.IsZero() {
+		r.Gauge("keyberg_index_age_seconds", "The time since the newest complete reading began.",
+			time.Since(report.ReadAt).Seconds())
+	}
+	counts := map[gate.FindingKind]float64{}
+	for _, finding := range report.Findings {
+		counts[finding.Kind]++
+	}
+	for _, kind := range gate.FindingKinds() {
+		r.Gauge("keyberg_index_findings", "What the status reports about tables.", counts[kind], "kind", string(kind))
+	}
 }
 
 // readCredentials reports when the daemon's own credentials end, for those that have an end.

@@ -297,3 +297,18 @@ func TestInventoryWaitsForItsQuota(t *testing.T) {
 		t.Errorf("the tables are out of order: %+v", tables)
 	}
 }
+
+func TestInventoryNamesTablesThatShareAKey(t *testing.T) {
+	e := newEstate(t, daemontest.Start(t, noUnwrap))
+	first, second := e.wrap("a", client.Direct), e.wrap("a", client.Direct)
+	e.encrypted("sales.orders", "a", first, second)
+	e.encrypted("scratch.copy", "a", first, second)
+	e.encrypted("sales.other", "a", e.wrap("a", client.Direct))
+	e.want("", 0, "These tables share a key: sales.orders, scratch.copy. Each withholds")
+	var report struct{ Shared [][]string }
+	_, stdout, _ := e.run("--json")
+	testutil.Must(t, json.Unmarshal([]byte(stdout), &report))
+	if got := fmt.Sprint(report.Shared); got != "[[sales.orders scratch.copy]]" {
+		t.Errorf("got %s in %s", got, stdout)
+	}
+}

@@ -118,6 +118,13 @@ func (ix *Index) HasFailed() bool {
 	return ix.failure != nil
 }
 
+// HasTried reports whether this process's first pass has ended, well or not.
+func (ix *Index) HasTried() bool {
+	ix.mu.RLock()
+	defer ix.mu.RUnlock()
+	return ix.failure != nil || !ix.ownPass.start.IsZero()
+}
+
 // IsStale reports whether no pass has been complete within max_stale.
 func (ix *Index) IsStale() bool {
 	ix.mu.RLock()

@@ -63,6 +63,9 @@ func (h handlers) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusRe
 			Misses:     cache.Misses,
 		},
 		Streams: &pb.StreamStatus{Running: streams.Running, MemoryUsed: streams.Used, MemoryBudget: streams.Size},
+
+		PoliciesVersion: s.Gate.PoliciesVersion(),
+		Index:           indexStatus(s.Gate.IndexReport()),
 	}
 	for _, p := range s.Providers {
 		resp.Providers = append(resp.Providers, providerStatus(p))

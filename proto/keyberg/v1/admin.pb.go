@@ -69,8 +69,12 @@ type StatusResponse struct {
 	Cache       *CacheStatus      `protobuf:"bytes,5,opt,name=cache,proto3" json:"cache,omitempty"`
 	Streams     *StreamStatus     `protobuf:"bytes,6,opt,name=streams,proto3" json:"streams,omitempty"`
 	// Why the config file is not, or not wholly, in force. Empty if it is.
-	ConfigError   string          `protobuf:"bytes,7,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
-	Sources       []*SourceStatus `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
+	ConfigError string          `protobuf:"bytes,7,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
+	Sources     []*SourceStatus `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
+	// The version of the policies on tables. Empty if there are none yet.
+	PoliciesVersion string `protobuf:"bytes,9,opt,name=policies_version,json=policiesVersion,proto3" json:"policies_version,omitempty"`
+	// Absent if the daemon has no catalog.
+	Index         *IndexStatus `protobuf:"bytes,10,opt,name=index,proto3" json:"index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +165,367 @@ func (x *StatusResponse) GetSources() []*SourceStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetPoliciesVersion() string {
+	if x != nil {
+		return x.PoliciesVersion
+	}
+	return ""
+}
+
+func (x *StatusResponse) GetIndex() *IndexStatus {
+	if x != nil {
+		return x.Index
+	}
+	return nil
+}
+
+// The index from keys to the tables that hold them.
+type IndexStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same on replicas that know the same holders.
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// When the newest complete reading of the catalog began, on any replica.
+	ReadTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	// Why this replica's last reading failed. Empty if it did not.
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// Whether no reading is newer than catalog.max_stale.
+	Stale bool `protobuf:"varint,4,opt,name=stale,proto3" json:"stale,omitempty"`
+	// How many tables hold a key, and how many keys those are.
+	Tables int64 `protobuf:"varint,5,opt,name=tables,proto3" json:"tables,omitempty"`
+	Keys   int64 `protobuf:"varint,6,opt,name=keys,proto3" json:"keys,omitempty"`
+	// At most 100 of each kind.
+	Findings      []*IndexFinding `protobuf:"bytes,7,rep,name=findings,proto3" json:"findings,omitempty"`
+	TotalFindings int64           `protobuf:"varint,8,opt,name=total_findings,json=totalFindings,proto3" json:"total_findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IndexStatus) Reset() {
+	*x = IndexStatus{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IndexStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IndexStatus) ProtoMessage() {}
+
+func (x *IndexStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IndexStatus.ProtoReflect.Descriptor instead.
+func (*IndexStatus) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *IndexStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *IndexStatus) GetReadTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadTime
+	}
+	return nil
+}
+
+func (x *IndexStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *IndexStatus) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+func (x *IndexStatus) GetTables() int64 {
+	if x != nil {
+		return x.Tables
+	}
+	return 0
+}
+
+func (x *IndexStatus) GetKeys() int64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *IndexStatus) GetFindings() []*IndexFinding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *IndexStatus) GetTotalFindings() int64 {
+	if x != nil {
+		return x.TotalFindings
+	}
+	return 0
+}
+
+type IndexFinding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "shared", "renamed", "unreadable", "returned" or "released".
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// One table or, for the first two kinds, at most 10 that hold one key.
+	Tables []string `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	// At most 10 that have held that key, and still withhold it.
+	GoneTables []string `protobuf:"bytes,3,rep,name=gone_tables,json=goneTables,proto3" json:"gone_tables,omitempty"`
+	Detail     string   `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What to do.
+	Remedy        string `protobuf:"bytes,5,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IndexFinding) Reset() {
+	*x = IndexFinding{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IndexFinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IndexFinding) ProtoMessage() {}
+
+func (x *IndexFinding) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IndexFinding.ProtoReflect.Descriptor instead.
+func (*IndexFinding) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *IndexFinding) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *IndexFinding) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *IndexFinding) GetGoneTables() []string {
+	if x != nil {
+		return x.GoneTables
+	}
+	return nil
+}
+
+func (x *IndexFinding) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *IndexFinding) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
+type DismissTableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissTableRequest) Reset() {
+	*x = DismissTableRequest{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissTableRequest) ProtoMessage() {}
+
+func (x *DismissTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissTableRequest.ProtoReflect.Descriptor instead.
+func (*DismissTableRequest) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DismissTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type DismissTableResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissTableResponse) Reset() {
+	*x = DismissTableResponse{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissTableResponse) ProtoMessage() {}
+
+func (x *DismissTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissTableResponse.ProtoReflect.Descriptor instead.
+func (*DismissTableResponse) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+type AcceptTableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptTableRequest) Reset() {
+	*x = AcceptTableRequest{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptTableRequest) ProtoMessage() {}
+
+func (x *AcceptTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptTableRequest.ProtoReflect.Descriptor instead.
+func (*AcceptTableRequest) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *AcceptTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type AcceptTableResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptTableResponse) Reset() {
+	*x = AcceptTableResponse{}
+	mi := &file_keyberg_v1_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptTableResponse) ProtoMessage() {}
+
+func (x *AcceptTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keyberg_v1_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptTableResponse.ProtoReflect.Descriptor instead.
+func (*AcceptTableResponse) Descriptor() ([]byte, []int) {
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{7}
+}
+
 // A file or a server that the daemon follows.
 type SourceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -175,7 +540,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -187,7 +552,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[2]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -200,7 +565,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SourceStatus) GetSetting() string {
@@ -241,7 +606,7 @@ type ProviderStatus struct {
 
 func (x *ProviderStatus) Reset() {
 	*x = ProviderStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +618,7 @@ func (x *ProviderStatus) String() string {
 func (*ProviderStatus) ProtoMessage() {}
 
 func (x *ProviderStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[3]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,7 +631,7 @@ func (x *ProviderStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderStatus.ProtoReflect.Descriptor instead.
 func (*ProviderStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ProviderStatus) GetName() string {
@@ -325,7 +690,7 @@ type CacheStatus struct {
 
 func (x *CacheStatus) Reset() {
 	*x = CacheStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -337,7 +702,7 @@ func (x *CacheStatus) String() string {
 func (*CacheStatus) ProtoMessage() {}
 
 func (x *CacheStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[4]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -350,7 +715,7 @@ func (x *CacheStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheStatus.ProtoReflect.Descriptor instead.
 func (*CacheStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CacheStatus) GetEntries() int64 {
@@ -400,7 +765,7 @@ type StreamStatus struct {
 
 func (x *StreamStatus) Reset() {
 	*x = StreamStatus{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +777,7 @@ func (x *StreamStatus) String() string {
 func (*StreamStatus) ProtoMessage() {}
 
 func (x *StreamStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[5]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +790,7 @@ func (x *StreamStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamStatus.ProtoReflect.Descriptor instead.
 func (*StreamStatus) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StreamStatus) GetRunning() int64 {
@@ -460,7 +825,7 @@ type PurgeRequest struct {
 
 func (x *PurgeRequest) Reset() {
 	*x = PurgeRequest{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +837,7 @@ func (x *PurgeRequest) String() string {
 func (*PurgeRequest) ProtoMessage() {}
 
 func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[6]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +850,7 @@ func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
 func (*PurgeRequest) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PurgeRequest) GetKeyId() string {
@@ -508,7 +873,7 @@ type PurgeResponse struct {
 
 func (x *PurgeResponse) Reset() {
 	*x = PurgeResponse{}
-	mi := &file_keyberg_v1_admin_proto_msgTypes[7]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +885,7 @@ func (x *PurgeResponse) String() string {
 func (*PurgeResponse) ProtoMessage() {}
 
 func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keyberg_v1_admin_proto_msgTypes[7]
+	mi := &file_keyberg_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +898,7 @@ func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeResponse.ProtoReflect.Descriptor instead.
 func (*PurgeResponse) Descriptor() ([]byte, []int) {
-	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_keyberg_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PurgeResponse) GetEntries() int64 {
@@ -556,7 +921,7 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16keyberg/v1/admin.proto\x12\n" +
 	"keyberg.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18keyberg/v1/tenancy.proto\"\x0f\n" +
-	"\rStatusRequest\"\xf4\x02\n" +
+	"\rStatusRequest\"\xce\x03\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x121\n" +
 	"\x06uptime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12!\n" +
@@ -565,7 +930,32 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\x05cache\x18\x05 \x01(\v2\x17.keyberg.v1.CacheStatusR\x05cache\x122\n" +
 	"\astreams\x18\x06 \x01(\v2\x18.keyberg.v1.StreamStatusR\astreams\x12!\n" +
 	"\fconfig_error\x18\a \x01(\tR\vconfigError\x122\n" +
-	"\asources\x18\b \x03(\v2\x18.keyberg.v1.SourceStatusR\asources\"\x80\x01\n" +
+	"\asources\x18\b \x03(\v2\x18.keyberg.v1.SourceStatusR\asources\x12)\n" +
+	"\x10policies_version\x18\t \x01(\tR\x0fpoliciesVersion\x12-\n" +
+	"\x05index\x18\n" +
+	" \x01(\v2\x17.keyberg.v1.IndexStatusR\x05index\"\x95\x02\n" +
+	"\vIndexStatus\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x127\n" +
+	"\tread_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x12\x14\n" +
+	"\x05stale\x18\x04 \x01(\bR\x05stale\x12\x16\n" +
+	"\x06tables\x18\x05 \x01(\x03R\x06tables\x12\x12\n" +
+	"\x04keys\x18\x06 \x01(\x03R\x04keys\x124\n" +
+	"\bfindings\x18\a \x03(\v2\x18.keyberg.v1.IndexFindingR\bfindings\x12%\n" +
+	"\x0etotal_findings\x18\b \x01(\x03R\rtotalFindings\"\x8b\x01\n" +
+	"\fIndexFinding\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06tables\x18\x02 \x03(\tR\x06tables\x12\x1f\n" +
+	"\vgone_tables\x18\x03 \x03(\tR\n" +
+	"goneTables\x12\x16\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x16\n" +
+	"\x06remedy\x18\x05 \x01(\tR\x06remedy\"+\n" +
+	"\x13DismissTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\x16\n" +
+	"\x14DismissTableResponse\"*\n" +
+	"\x12AcceptTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\x15\n" +
+	"\x13AcceptTableResponse\"\x80\x01\n" +
 	"\fSourceStatus\x12\x18\n" +
 	"\asetting\x18\x01 \x01(\tR\asetting\x12@\n" +
 	"\x0elast_good_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\flastGoodTime\x12\x14\n" +
@@ -594,7 +984,8 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\"R\n" +
 	"\rPurgeResponse\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x03R\aentries\x12'\n" +
-	"\x0fwhole_providers\x18\x02 \x03(\tR\x0ewholeProviders2\xce\t\n" +
+	"\x0fwhole_providers\x18\x02 \x03(\tR\x0ewholeProviders2\xf1\n" +
+	"\n" +
 	"\fAdminService\x12?\n" +
 	"\x06Status\x12\x19.keyberg.v1.StatusRequest\x1a\x1a.keyberg.v1.StatusResponse\x12<\n" +
 	"\x05Purge\x12\x18.keyberg.v1.PurgeRequest\x1a\x19.keyberg.v1.PurgeResponse\x12c\n" +
@@ -610,7 +1001,9 @@ const file_keyberg_v1_admin_proto_rawDesc = "" +
 	"\x0eDeleteSelector\x12!.keyberg.v1.DeleteSelectorRequest\x1a\".keyberg.v1.DeleteSelectorResponse\x12E\n" +
 	"\bListWork\x12\x1b.keyberg.v1.ListWorkRequest\x1a\x1c.keyberg.v1.ListWorkResponse\x12K\n" +
 	"\n" +
-	"CancelWork\x12\x1d.keyberg.v1.CancelWorkRequest\x1a\x1e.keyberg.v1.CancelWorkResponseBH\n" +
+	"CancelWork\x12\x1d.keyberg.v1.CancelWorkRequest\x1a\x1e.keyberg.v1.CancelWorkResponse\x12Q\n" +
+	"\fDismissTable\x12\x1f.keyberg.v1.DismissTableRequest\x1a .keyberg.v1.DismissTableResponse\x12N\n" +
+	"\vAcceptTable\x12\x1e.keyberg.v1.AcceptTableRequest\x1a\x1f.keyberg.v1.AcceptTableResponseBH\n" +
 	"\rio.keyberg.v1P\x01Z5github.com/keyberg/keyberg/proto/keyberg/v1;keybergv1b\x06proto3"
 
 var (
@@ -625,85 +1018,98 @@ func file_keyberg_v1_admin_proto_rawDescGZIP() []byte {
 	return file_keyberg_v1_admin_proto_rawDescData
 }
 
-var file_keyberg_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_keyberg_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_keyberg_v1_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),               // 0: keyberg.v1.StatusRequest
 	(*StatusResponse)(nil),              // 1: keyberg.v1.StatusResponse
-	(*SourceStatus)(nil),                // 2: keyberg.v1.SourceStatus
-	(*ProviderStatus)(nil),              // 3: keyberg.v1.ProviderStatus
-	(*CacheStatus)(nil),                 // 4: keyberg.v1.CacheStatus
-	(*StreamStatus)(nil),                // 5: keyberg.v1.StreamStatus
-	(*PurgeRequest)(nil),                // 6: keyberg.v1.PurgeRequest
-	(*PurgeResponse)(nil),               // 7: keyberg.v1.PurgeResponse
-	(*durationpb.Duration)(nil),         // 8: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),       // 9: google.protobuf.Timestamp
-	(*ListResourceGroupsRequest)(nil),   // 10: keyberg.v1.ListResourceGroupsRequest
-	(*GetResourceGroupRequest)(nil),     // 11: keyberg.v1.GetResourceGroupRequest
-	(*CreateResourceGroupRequest)(nil),  // 12: keyberg.v1.CreateResourceGroupRequest
-	(*UpdateResourceGroupRequest)(nil),  // 13: keyberg.v1.UpdateResourceGroupRequest
-	(*DeleteResourceGroupRequest)(nil),  // 14: keyberg.v1.DeleteResourceGroupRequest
-	(*ListSelectorsRequest)(nil),        // 15: keyberg.v1.ListSelectorsRequest
-	(*GetSelectorRequest)(nil),          // 16: keyberg.v1.GetSelectorRequest
-	(*CreateSelectorRequest)(nil),       // 17: keyberg.v1.CreateSelectorRequest
-	(*UpdateSelectorRequest)(nil),       // 18: keyberg.v1.UpdateSelectorRequest
-	(*DeleteSelectorRequest)(nil),       // 19: keyberg.v1.DeleteSelectorRequest
-	(*ListWorkRequest)(nil),             // 20: keyberg.v1.ListWorkRequest
-	(*CancelWorkRequest)(nil),           // 21: keyberg.v1.CancelWorkRequest
-	(*ListResourceGroupsResponse)(nil),  // 22: keyberg.v1.ListResourceGroupsResponse
-	(*GetResourceGroupResponse)(nil),    // 23: keyberg.v1.GetResourceGroupResponse
-	(*CreateResourceGroupResponse)(nil), // 24: keyberg.v1.CreateResourceGroupResponse
-	(*UpdateResourceGroupResponse)(nil), // 25: keyberg.v1.UpdateResourceGroupResponse
-	(*DeleteResourceGroupResponse)(nil), // 26: keyberg.v1.DeleteResourceGroupResponse
-	(*ListSelectorsResponse)(nil),       // 27: keyberg.v1.ListSelectorsResponse
-	(*GetSelectorResponse)(nil),         // 28: keyberg.v1.GetSelectorResponse
-	(*CreateSelectorResponse)(nil),      // 29: keyberg.v1.CreateSelectorResponse
-	(*UpdateSelectorResponse)(nil),      // 30: keyberg.v1.UpdateSelectorResponse
-	(*DeleteSelectorResponse)(nil),      // 31: keyberg.v1.DeleteSelectorResponse
-	(*ListWorkResponse)(nil),            // 32: keyberg.v1.ListWorkResponse
-	(*CancelWorkResponse)(nil),          // 33: keyberg.v1.CancelWorkResponse
+	(*IndexStatus)(nil),                 // 2: keyberg.v1.IndexStatus
+	(*IndexFinding)(nil),                // 3: keyberg.v1.IndexFinding
+	(*DismissTableRequest)(nil),         // 4: keyberg.v1.DismissTableRequest
+	(*DismissTableResponse)(nil),        // 5: keyberg.v1.DismissTableResponse
+	(*AcceptTableRequest)(nil),          // 6: keyberg.v1.AcceptTableRequest
+	(*AcceptTableResponse)(nil),         // 7: keyberg.v1.AcceptTableResponse
+	(*SourceStatus)(nil),                // 8: keyberg.v1.SourceStatus
+	(*ProviderStatus)(nil),              // 9: keyberg.v1.ProviderStatus
+	(*CacheStatus)(nil),                 // 10: keyberg.v1.CacheStatus
+	(*StreamStatus)(nil),                // 11: keyberg.v1.StreamStatus
+	(*PurgeRequest)(nil),                // 12: keyberg.v1.PurgeRequest
+	(*PurgeResponse)(nil),               // 13: keyberg.v1.PurgeResponse
+	(*durationpb.Duration)(nil),         // 14: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),       // 15: google.protobuf.Timestamp
+	(*ListResourceGroupsRequest)(nil),   // 16: keyberg.v1.ListResourceGroupsRequest
+	(*GetResourceGroupRequest)(nil),     // 17: keyberg.v1.GetResourceGroupRequest
+	(*CreateResourceGroupRequest)(nil),  // 18: keyberg.v1.CreateResourceGroupRequest
+	(*UpdateResourceGroupRequest)(nil),  // 19: keyberg.v1.UpdateResourceGroupRequest
+	(*DeleteResourceGroupRequest)(nil),  // 20: keyberg.v1.DeleteResourceGroupRequest
+	(*ListSelectorsRequest)(nil),        // 21: keyberg.v1.ListSelectorsRequest
+	(*GetSelectorRequest)(nil),          // 22: keyberg.v1.GetSelectorRequest
+	(*CreateSelectorRequest)(nil),       // 23: keyberg.v1.CreateSelectorRequest
+	(*UpdateSelectorRequest)(nil),       // 24: keyberg.v1.UpdateSelectorRequest
+	(*DeleteSelectorRequest)(nil),       // 25: keyberg.v1.DeleteSelectorRequest
+	(*ListWorkRequest)(nil),             // 26: keyberg.v1.ListWorkRequest
+	(*CancelWorkRequest)(nil),           // 27: keyberg.v1.CancelWorkRequest
+	(*ListResourceGroupsResponse)(nil),  // 28: keyberg.v1.ListResourceGroupsResponse
+	(*GetResourceGroupResponse)(nil),    // 29: keyberg.v1.GetResourceGroupResponse
+	(*CreateResourceGroupResponse)(nil), // 30: keyberg.v1.CreateResourceGroupResponse
+	(*UpdateResourceGroupResponse)(nil), // 31: keyberg.v1.UpdateResourceGroupResponse
+	(*DeleteResourceGroupResponse)(nil), // 32: keyberg.v1.DeleteResourceGroupResponse
+	(*ListSelectorsResponse)(nil),       // 33: keyberg.v1.ListSelectorsResponse
+	(*GetSelectorResponse)(nil),         // 34: keyberg.v1.GetSelectorResponse
+	(*CreateSelectorResponse)(nil),      // 35: keyberg.v1.CreateSelectorResponse
+	(*UpdateSelectorResponse)(nil),      // 36: keyberg.v1.UpdateSelectorResponse
+	(*DeleteSelectorResponse)(nil),      // 37: keyberg.v1.DeleteSelectorResponse
+	(*ListWorkResponse)(nil),            // 38: keyberg.v1.ListWorkResponse
+	(*CancelWorkResponse)(nil),          // 39: keyberg.v1.CancelWorkResponse
 }
 var file_keyberg_v1_admin_proto_depIdxs = []int32{
-	8,  // 0: keyberg.v1.StatusResponse.uptime:type_name -> google.protobuf.Duration
-	3,  // 1: keyberg.v1.StatusResponse.providers:type_name -> keyberg.v1.ProviderStatus
-	4,  // 2: keyberg.v1.StatusResponse.cache:type_name -> keyberg.v1.CacheStatus
-	5,  // 3: keyberg.v1.StatusResponse.streams:type_name -> keyberg.v1.StreamStatus
-	2,  // 4: keyberg.v1.StatusResponse.sources:type_name -> keyberg.v1.SourceStatus
-	9,  // 5: keyberg.v1.SourceStatus.last_good_time:type_name -> google.protobuf.Timestamp
-	9,  // 6: keyberg.v1.ProviderStatus.last_error_time:type_name -> google.protobuf.Timestamp
-	8,  // 7: keyberg.v1.CacheStatus.ttl:type_name -> google.protobuf.Duration
-	0,  // 8: keyberg.v1.AdminService.Status:input_type -> keyberg.v1.StatusRequest
-	6,  // 9: keyberg.v1.AdminService.Purge:input_type -> keyberg.v1.PurgeRequest
-	10, // 10: keyberg.v1.AdminService.ListResourceGroups:input_type -> keyberg.v1.ListResourceGroupsRequest
-	11, // 11: keyberg.v1.AdminService.GetResourceGroup:input_type -> keyberg.v1.GetResourceGroupRequest
-	12, // 12: keyberg.v1.AdminService.CreateResourceGroup:input_type -> keyberg.v1.CreateResourceGroupRequest
-	13, // 13: keyberg.v1.AdminService.UpdateResourceGroup:input_type -> keyberg.v1.UpdateResourceGroupRequest
-	14, // 14: keyberg.v1.AdminService.DeleteResourceGroup:input_type -> keyberg.v1.DeleteResourceGroupRequest
-	15, // 15: keyberg.v1.AdminService.ListSelectors:input_type -> keyberg.v1.ListSelectorsRequest
-	16, // 16: keyberg.v1.AdminService.GetSelector:input_type -> keyberg.v1.GetSelectorRequest
-	17, // 17: keyberg.v1.AdminService.CreateSelector:input_type -> keyberg.v1.CreateSelectorRequest
-	18, // 18: keyberg.v1.AdminService.UpdateSelector:input_type -> keyberg.v1.UpdateSelectorRequest
-	19, // 19: keyberg.v1.AdminService.DeleteSelector:input_type -> keyberg.v1.DeleteSelectorRequest
-	20, // 20: keyberg.v1.AdminService.ListWork:input_type -> keyberg.v1.ListWorkRequest
-	21, // 21: keyberg.v1.AdminService.CancelWork:input_type -> keyberg.v1.CancelWorkRequest
-	1,  // 22: keyberg.v1.AdminService.Status:output_type -> keyberg.v1.StatusResponse
-	7,  // 23: keyberg.v1.AdminService.Purge:output_type -> keyberg.v1.PurgeResponse
-	22, // 24: keyberg.v1.AdminService.ListResourceGroups:output_type -> keyberg.v1.ListResourceGroupsResponse
-	23, // 25: keyberg.v1.AdminService.GetResourceGroup:output_type -> keyberg.v1.GetResourceGroupResponse
-	24, // 26: keyberg.v1.AdminService.CreateResourceGroup:output_type -> keyberg.v1.CreateResourceGroupResponse
-	25, // 27: keyberg.v1.AdminService.UpdateResourceGroup:output_type -> keyberg.v1.UpdateResourceGroupResponse
-	26, // 28: keyberg.v1.AdminService.DeleteResourceGroup:output_type -> keyberg.v1.DeleteResourceGroupResponse
-	27, // 29: keyberg.v1.AdminService.ListSelectors:output_type -> keyberg.v1.ListSelectorsResponse
-	28, // 30: keyberg.v1.AdminService.GetSelector:output_type -> keyberg.v1.GetSelectorResponse
-	29, // 31: keyberg.v1.AdminService.CreateSelector:output_type -> keyberg.v1.CreateSelectorResponse
-	30, // 32: keyberg.v1.AdminService.UpdateSelector:output_type -> keyberg.v1.UpdateSelectorResponse
-	31, // 33: keyberg.v1.AdminService.DeleteSelector:output_type -> keyberg.v1.DeleteSelectorResponse
-	32, // 34: keyberg.v1.AdminService.ListWork:output_type -> keyberg.v1.ListWorkResponse
-	33, // 35: keyberg.v1.AdminService.CancelWork:output_type -> keyberg.v1.CancelWorkResponse
-	22, // [22:36] is the sub-list for method output_type
-	8,  // [8:22] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	14, // 0: keyberg.v1.StatusResponse.uptime:type_name -> google.protobuf.Duration
+	9,  // 1: keyberg.v1.StatusResponse.providers:type_name -> keyberg.v1.ProviderStatus
+	10, // 2: keyberg.v1.StatusResponse.cache:type_name -> keyberg.v1.CacheStatus
+	11, // 3: keyberg.v1.StatusResponse.streams:type_name -> keyberg.v1.StreamStatus
+	8,  // 4: keyberg.v1.StatusResponse.sources:type_name -> keyberg.v1.SourceStatus
+	2,  // 5: keyberg.v1.StatusResponse.index:type_name -> keyberg.v1.IndexStatus
+	15, // 6: keyberg.v1.IndexStatus.read_time:type_name -> google.protobuf.Timestamp
+	3,  // 7: keyberg.v1.IndexStatus.findings:type_name -> keyberg.v1.IndexFinding
+	15, // 8: keyberg.v1.SourceStatus.last_good_time:type_name -> google.protobuf.Timestamp
+	15, // 9: keyberg.v1.ProviderStatus.last_error_time:type_name -> google.protobuf.Timestamp
+	14, // 10: keyberg.v1.CacheStatus.ttl:type_name -> google.protobuf.Duration
+	0,  // 11: keyberg.v1.AdminService.Status:input_type -> keyberg.v1.StatusRequest
+	12, // 12: keyberg.v1.AdminService.Purge:input_type -> keyberg.v1.PurgeRequest
+	16, // 13: keyberg.v1.AdminService.ListResourceGroups:input_type -> keyberg.v1.ListResourceGroupsRequest
+	17, // 14: keyberg.v1.AdminService.GetResourceGroup:input_type -> keyberg.v1.GetResourceGroupRequest
+	18, // 15: keyberg.v1.AdminService.CreateResourceGroup:input_type -> keyberg.v1.CreateResourceGroupRequest
+	19, // 16: keyberg.v1.AdminService.UpdateResourceGroup:input_type -> keyberg.v1.UpdateResourceGroupRequest
+	20, // 17: keyberg.v1.AdminService.DeleteResourceGroup:input_type -> keyberg.v1.DeleteResourceGroupRequest
+	21, // 18: keyberg.v1.AdminService.ListSelectors:input_type -> keyberg.v1.ListSelectorsRequest
+	22, // 19: keyberg.v1.AdminService.GetSelector:input_type -> keyberg.v1.GetSelectorRequest
+	23, // 20: keyberg.v1.AdminService.CreateSelector:input_type -> keyberg.v1.CreateSelectorRequest
+	24, // 21: keyberg.v1.AdminService.UpdateSelector:input_type -> keyberg.v1.UpdateSelectorRequest
+	25, // 22: keyberg.v1.AdminService.DeleteSelector:input_type -> keyberg.v1.DeleteSelectorRequest
+	26, // 23: keyberg.v1.AdminService.ListWork:input_type -> keyberg.v1.ListWorkRequest
+	27, // 24: keyberg.v1.AdminService.CancelWork:input_type -> keyberg.v1.CancelWorkRequest
+	4,  // 25: keyberg.v1.AdminService.DismissTable:input_type -> keyberg.v1.DismissTableRequest
+	6,  // 26: keyberg.v1.AdminService.AcceptTable:input_type -> keyberg.v1.AcceptTableRequest
+	1,  // 27: keyberg.v1.AdminService.Status:output_type -> keyberg.v1.StatusResponse
+	13, // 28: keyberg.v1.AdminService.Purge:output_type -> keyberg.v1.PurgeResponse
+	28, // 29: keyberg.v1.AdminService.ListResourceGroups:output_type -> keyberg.v1.ListResourceGroupsResponse
+	29, // 30: keyberg.v1.AdminService.GetResourceGroup:output_type -> keyberg.v1.GetResourceGroupResponse
+	30, // 31: keyberg.v1.AdminService.CreateResourceGroup:output_type -> keyberg.v1.CreateResourceGroupResponse
+	31, // 32: keyberg.v1.AdminService.UpdateResourceGroup:output_type -> keyberg.v1.UpdateResourceGroupResponse
+	32, // 33: keyberg.v1.AdminService.DeleteResourceGroup:output_type -> keyberg.v1.DeleteResourceGroupResponse
+	33, // 34: keyberg.v1.AdminService.ListSelectors:output_type -> keyberg.v1.ListSelectorsResponse
+	34, // 35: keyberg.v1.AdminService.GetSelector:output_type -> keyberg.v1.GetSelectorResponse
+	35, // 36: keyberg.v1.AdminService.CreateSelector:output_type -> keyberg.v1.CreateSelectorResponse
+	36, // 37: keyberg.v1.AdminService.UpdateSelector:output_type -> keyberg.v1.UpdateSelectorResponse
+	37, // 38: keyberg.v1.AdminService.DeleteSelector:output_type -> keyberg.v1.DeleteSelectorResponse
+	38, // 39: keyberg.v1.AdminService.ListWork:output_type -> keyberg.v1.ListWorkResponse
+	39, // 40: keyberg.v1.AdminService.CancelWork:output_type -> keyberg.v1.CancelWorkResponse
+	5,  // 41: keyberg.v1.AdminService.DismissTable:output_type -> keyberg.v1.DismissTableResponse
+	7,  // 42: keyberg.v1.AdminService.AcceptTable:output_type -> keyberg.v1.AcceptTableResponse
+	27, // [27:43] is the sub-list for method output_type
+	11, // [11:27] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_keyberg_v1_admin_proto_init() }
@@ -718,7 +1124,7 @@ func file_keyberg_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keyberg_v1_admin_proto_rawDesc), len(file_keyberg_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,8 @@ const (
 	AdminService_DeleteSelector_FullMethodName      = "/keyberg.v1.AdminService/DeleteSelector"
 	AdminService_ListWork_FullMethodName            = "/keyberg.v1.AdminService/ListWork"
 	AdminService_CancelWork_FullMethodName          = "/keyberg.v1.AdminService/CancelWork"
+	AdminService_DismissTable_FullMethodName        = "/keyberg.v1.AdminService/DismissTable"
+	AdminService_AcceptTable_FullMethodName         = "/keyberg.v1.AdminService/AcceptTable"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -60,6 +62,13 @@ type AdminServiceClient interface {
 	// ListWork and CancelWork are about this replica alone.
 	ListWork(ctx context.Context, in *ListWorkRequest, opts ...grpc.CallOption) (*ListWorkResponse, error)
 	CancelWork(ctx context.Context, in *CancelWorkRequest, opts ...grpc.CallOption) (*CancelWorkResponse, error)
+	// DismissTable declares a table a copy, or a vanished one of no more account.
+	// It then neither withholds nor grants the keys that it shares with another.
+	// Other replicas follow within catalog.poll, as they do after AcceptTable.
+	DismissTable(ctx context.Context, in *DismissTableRequest, opts ...grpc.CallOption) (*DismissTableResponse, error)
+	// AcceptTable declares a table that is back from a drop, or was dismissed,
+	// the real one.
+	AcceptTable(ctx context.Context, in *AcceptTableRequest, opts ...grpc.CallOption) (*AcceptTableResponse, error)
 }
 
 type adminServiceClient struct {
@@ -210,6 +219,26 @@ func (c *adminServiceClient) CancelWork(ctx context.Context, in *CancelWorkReque
 	return out, nil
 }
 
+func (c *adminServiceClient) DismissTable(ctx context.Context, in *DismissTableRequest, opts ...grpc.CallOption) (*DismissTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DismissTableResponse)
+	err := c.cc.Invoke(ctx, AdminService_DismissTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) AcceptTable(ctx context.Context, in *AcceptTableRequest, opts ...grpc.CallOption) (*AcceptTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcceptTableResponse)
+	err := c.cc.Invoke(ctx, AdminService_AcceptTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -235,6 +264,13 @@ type AdminServiceServer interface {
 	// ListWork and CancelWork are about this replica alone.
 	ListWork(context.Context, *ListWorkRequest) (*ListWorkResponse, error)
 	CancelWork(context.Context, *CancelWorkRequest) (*CancelWorkResponse, error)
+	// DismissTable declares a table a copy, or a vanished one of no more account.
+	// It then neither withholds nor grants the keys that it shares with another.
+	// Other replicas follow within catalog.poll, as they do after AcceptTable.
+	DismissTable(context.Context, *DismissTableRequest) (*DismissTableResponse, error)
+	// AcceptTable declares a table that is back from a drop, or was dismissed,
+	// the real one.
+	AcceptTable(context.Context, *AcceptTableRequest) (*AcceptTableResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -286,6 +322,12 @@ func (UnimplementedAdminServiceServer) ListWork(context.Context, *ListWorkReques
 }
 func (UnimplementedAdminServiceServer) CancelWork(context.Context, *CancelWorkRequest) (*CancelWorkResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelWork not implemented")
+}
+func (UnimplementedAdminServiceServer) DismissTable(context.Context, *DismissTableRequest) (*DismissTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DismissTable not implemented")
+}
+func (UnimplementedAdminServiceServer) AcceptTable(context.Context, *AcceptTableRequest) (*AcceptTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcceptTable not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -560,6 +602,42 @@ func _AdminService_CancelWork_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_DismissTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DismissTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DismissTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DismissTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DismissTable(ctx, req.(*DismissTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_AcceptTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcceptTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).AcceptTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_AcceptTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).AcceptTable(ctx, req.(*AcceptTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -622,6 +700,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CancelWork",
 			Handler:    _AdminService_CancelWork_Handler,
+		},
+		{
+			MethodName: "DismissTable",
+			Handler:    _AdminService_DismissTable_Handler,
+		},
+		{
+			MethodName: "AcceptTable",
+			Handler:    _AdminService_AcceptTable_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

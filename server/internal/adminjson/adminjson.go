@@ -54,6 +54,8 @@ var routes = []route{
 	{"DELETE /v1/selectors/{id}", "DeleteSelector", ""},
 	{"GET /v1/work", "ListWork", ""},
 	{"POST /v1/work/cancel", "CancelWork", ""},
+	{"POST /v1/index/dismiss", "DismissTable", ""},
+	{"POST /v1/index/accept", "AcceptTable", ""},
 }
 
 // Handler serves every method of admin, each through intercept.
