@@ -26,23 +26,36 @@ func (r *rig) inventory() {
 	d := r.daemon(r.onVault(r.vault.Address))
 	database := pgtest.Start(r.lab)
 	database.Exec(jdbcSchema)
-	paths := d.metadataFiles(10_000)
+	paths := d.metadataCopier().write(d.keys(10_000, client.Direct))
 	got := r.compare("inventory", "List a JDBC catalog's tables, each with 20 snapshots and a key of its own",
 		d.lister(database, paths[:1000]), d.lister(database, paths))
 	r.report.Note("inventory of ten times the tables, times as long", 10*got[0].Rate/got[1].Rate)
 }
 
-// metadataFiles writes copies of one table's metadata.json, each with another wrapped key.
-func (d *daemon) metadataFiles(n int) (paths []string) {
+// A metadataCopier writes copies of one table's metadata.json, each with another wrapped key.
+type metadataCopier struct {
+	*lab
+	dir      string
+	original []byte
+	written  int
+}
+
+func (d *daemon) metadataCopier() *metadataCopier {
 	table := d.table(tabletest.Options{Snapshots: 20, Files: 1, Rows: 1})
 	original, err := os.ReadFile(filepath.Join(table.Dir, table.Metadata))
 	d.rig.must(err)
-	wrappedByVault := regexp.MustCompile(base64.StdEncoding.EncodeToString([]byte("vault:")) + `[^"]+`)
-	dir := d.rig.TempDir()
-	for i, key := range d.keys(n, client.Direct) {
-		path := filepath.Join(dir, fmt.Sprintf("%d.metadata.json", i))
+	return &metadataCopier{lab: d.rig.lab, dir: d.rig.TempDir(), original: original}
+}
+
+var wrappedByVault = regexp.MustCompile(base64.StdEncoding.EncodeToString([]byte("vault:")) + `[^"]+`)
+
+// write names the files as Iceberg does.
+func (c *metadataCopier) write(keys []client.Key) (paths []string) {
+	for _, key := range keys {
+		c.written++
+		path := filepath.Join(c.dir, fmt.Sprintf("00020-00000000-0000-4000-8000-%012d.metadata.json", c.written))
 		wrapped := base64.StdEncoding.AppendEncode(nil, key.Wrapped)
-		d.rig.must(os.WriteFile(path, wrappedByVault.ReplaceAllLiteral(original, wrapped), 0o600))
+		c.must(os.WriteFile(path, wrappedByVault.ReplaceAllLiteral(c.original, wrapped), 0o600))
 		paths = append(paths, path)
 	}
 	return paths

@@ -23,6 +23,14 @@ def test_list(client):
     assert client.list_keys() == [keyberg.KeyInfo(k, "local", "direct") for k in ("default", "other")]
 
 
+@pytest.mark.parametrize("hint", ["sales.orders", "sales.größe", "x" * 2000])
+def test_without_a_catalog_no_key_has_tables(client, hint):
+    key = client.generate_key("default")
+    unwrapped = client.unwrap_key("default", key.wrapped, table=hint)
+    assert (unwrapped.plaintext, unwrapped.tables) == (key.plaintext, ())
+    assert client.find_table_keys("sales.orders") == keyberg.TableKeys(False, (), ())
+
+
 def test_a_batch_of_any_size_fails_key_by_key(client):
     key = client.generate_key("default", aad=b"a" * 4096)
     good = [("default", key.wrapped, b"a" * 4096)] * 1500

@@ -172,6 +172,19 @@ func TestAnOldHubIsNamed(t *testing.T) {
 		})
 		_, err := r.Describe(r.Context(), keys.Request{KeyID: "k"}, []byte("blob"))
 		want(r, "too old", errors.Is(err, keys.ErrOldHub), true)
+		_, err = r.FindTableKeys(r.Context(), identity.Caller{}, "sales.orders")
+		want(r, "an unknown call", errors.Is(err, fault.ErrUnknownCall), true)
+	}, "but not for a hint": func(r *rig) {
+		r.used.on(func(ctx context.Context) error {
+			if metadata.ValueFromIncomingContext(ctx, wire.TableKey) == nil {
+				return nil
+			}
+			info := &errdetails.ErrorInfo{Domain: fault.Domain, Reason: string(fault.InvalidRequest)}
+			const released = `this daemon does not know the metadata "keyberg-table"; leave it out, or upgrade the daemon`
+			return testutil.Value(status.New(codes.InvalidArgument, released).WithDetails(info)).Err()
+		})
+		request := keys.Request{KeyID: "k", Caller: identity.Caller{User: "ann", Table: "sales.orders"}}
+		testutil.Value(r.Unwrap(r.Context(), request, []byte("blob")))
 	}})
 }
 
