@@ -54,6 +54,8 @@ type daemon struct {
 	config  string
 	process measure.Process
 	stop    func()
+	// yaml is its config as it was given, without the defaults.
+	yaml string
 }
 
 // onVault returns the config for the rig's Vault, reached at address.
@@ -80,10 +82,11 @@ func (r *rig) daemonOf(program, yaml string, listeners ...string) *daemon {
 	for _, listener := range listeners {
 		listen += "- " + listener + "\n"
 	}
+	given := yaml
 	if !strings.Contains(yaml, "\npolicy:") {
 		yaml += "policy:\n" + rules
 	}
-	d := &daemon{rig: r, program: program, config: filepath.Join(dir, "keyberg.yaml")}
+	d := &daemon{rig: r, program: program, yaml: given, config: filepath.Join(dir, "keyberg.yaml")}
 	r.must(os.WriteFile(d.config, []byte(listen+yaml+"audit: {path: audit.jsonl}\n"), 0o600))
 	d.start()
 	d.Daemon = d.as("")

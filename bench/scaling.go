@@ -22,7 +22,7 @@ func (r *rig) largerLists() {
 
 // largerScans asks the same of the reader, with ten times the delete files or the length of a string.
 func (r *rig) largerScans() {
-	d := r.daemon(r.onKeyring() + scanPolicy)
+	d := r.daemon(r.onKeyring())
 	for _, kind := range []table.Kind{table.EqualityDeletes, table.PositionDeletes, table.DeletionVector} {
 		r.tenfold(string(kind), 300, func(n int) measure.Contender {
 			const rows = 100

@@ -24,14 +24,13 @@ const (
 	scanFileRows = 125_000
 	// User a is not restricted. The filter of b keeps nine rows in ten, from every file.
 	scanFilter = "region <> 'region-0'"
-	scanPolicy = "policy:\n" + rules + "  trusted_engines: [\"uid:*\"]\n"
 	// cardColumn is masked for b. Only a wide table has it.
 	cardColumn = 4
 )
 
 // scans times "keyberg-table serve", on files in the page cache.
 func (r *rig) scans() {
-	d := r.daemon(r.onKeyring() + scanPolicy)
+	d := r.daemon(r.onKeyring())
 	wide := func(files int) *reader {
 		return d.reader(tabletest.Options{Files: files, Rows: scanFileRows, Wide: true}, int64(files)*scanFileRows)
 	}
@@ -51,10 +50,10 @@ type reader struct {
 	rows    int64
 }
 
-// reader serves a new table, which has so many live rows.
+// reader serves a new table, which has so many live rows. It asks a daemon of its own, with d's keyring.
 func (d *daemon) reader(opts tabletest.Options, rows int64) *reader {
 	r := d.rig
-	dir := d.rig.TempDir()
+	dir := r.TempDir()
 	table := d.table(opts)
 	r.must(os.WriteFile(filepath.Join(dir, "hive.json"), []byte(rangertest.Export(
 		rangertest.On("lake.people.*").Allow("select", "a", "b"),
@@ -62,14 +61,19 @@ func (d *daemon) reader(opts tabletest.Options, rows int64) *reader {
 		rangertest.On("lake.people.email").Mask("MASK_HASH", "b"),
 		rangertest.On("lake.people.card").Mask("MASK_SHOW_LAST_4", "b"),
 		rangertest.On("lake.people.born").Mask("MASK_DATE_SHOW_YEAR", "b"))), 0o600))
+	catalog := fmt.Sprintf("catalog: {tables: {lake.people: %q}, relocate: [%q]}\n",
+		table.MetadataPath(), table.Relocation())
+	hub := r.daemon(d.yaml + catalog + fmt.Sprintf(`keys: [{match: %s, provider: local, tables: [lake.people]}]
+policy:
+  ranger: {file: %q}
+  trusted_engines: ["uid:*"]
+`, keyID, filepath.Join(dir, "hive.json")) + rules)
 	config := filepath.Join(dir, "reader.yaml")
 	r.must(os.WriteFile(config, fmt.Appendf(nil, `listen: [{address: "unix:reader.sock"}]
 providers: {daemon: {type: upstream, address: "unix://%s"}}
-keys: [{match: %s, provider: daemon, tables: [lake.people]}]
-catalog: {tables: {lake.people: %q}, relocate: [%q]}
-policy: {ranger: {file: hive.json}, impersonation: [{new_user: "a|b"}]}
+%spolicy: {impersonation: [{new_user: "a|b"}]}
 audit: {path: audit.jsonl}
-`, d.socket(), keyID, table.MetadataPath(), table.Relocation()), 0o600))
+`, hub.socket(), catalog), 0o600))
 	process, _ := r.start(r.keybergTable, "serve", "--config", config)
 	client, err := flight.NewClientWithMiddleware("unix://"+filepath.Join(dir, "reader.sock"), nil, nil,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),

@@ -42,14 +42,10 @@ const (
 	maxPause    = 250 * time.Millisecond
 )
 
-// The capabilities of an engine that filters rows and masks columns for its users.
-// If the daemon trusts it, it gets the keys that they may only scan.
-const (
-	// CatalogRestrictions promises a catalog's restrictions. It brings no key of a user whom Ranger restricts.
-	CatalogRestrictions = wire.CatalogRestrictions
-	// ReadRestrictions promises Ranger's too.
-	ReadRestrictions = wire.ReadRestrictions
-)
+// ReadRestrictions is the capability of an engine that filters rows and masks columns for its users.
+// If the daemon trusts it, it gets the keys that they may only scan, unless the daemon knows which
+// tables hold them. For those, use [Client.OpenTable].
+const ReadRestrictions = wire.ReadRestrictions
 
 // Config says how to reach a daemon. The zero value finds the default one.
 type Config struct {

@@ -21,7 +21,7 @@ type API struct {
 	Action func(method string) policy.Action
 }
 
-// KeyAPIs returns the services for keys and streams. Each call goes to the service that
+// KeyAPIs returns the services for keys, streams and engines. Each call goes to the service that
 // svc returns at that moment.
 func KeyAPIs(svc func() *service.Service, logger *slog.Logger) []API {
 	actions := map[string]policy.Action{
@@ -30,11 +30,13 @@ func KeyAPIs(svc func() *service.Service, logger *slog.Logger) []API {
 		"DescribeKey": policy.List, "FindTableKeys": policy.List,
 		"Encrypt": policy.Encrypt, "EncryptFile": policy.Encrypt,
 		"Decrypt": policy.Decrypt, "DecryptFile": policy.Decrypt,
+		"OpenTable": policy.Scan, "ListTables": policy.List,
 	}
 	action := func(method string) policy.Action { return actions[method] }
 	return []API{
 		{&pb.KeyService_ServiceDesc, keyHandlers{service: svc, logger: logger}, action},
 		{&pb.StreamService_ServiceDesc, streamHandlers{service: svc}, action},
+		{&pb.EngineService_ServiceDesc, engineHandlers{service: svc}, action},
 	}
 }
 

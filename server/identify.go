@@ -86,14 +86,14 @@ func readMetadata(md metadata.MD, caller *identity.Caller) error {
 	if err != nil {
 		return fault.InvalidRequest.Errorf("the metadata %s is no small number", wire.HopsKey)
 	}
-	if caller.Capability, err = widest(capabilities); err != nil {
+	if caller.Capability, err = capabilityIn(capabilities); err != nil {
 		return err
 	}
 	return gate.CheckUser(caller.User)
 }
 
-// widest returns the capability in a list that includes the others.
-func widest(list string) (capability string, _ error) {
+// capabilityIn returns the one capability that there is, if a list has it.
+func capabilityIn(list string) (capability string, _ error) {
 	if list == "" {
 		return "", nil
 	}
@@ -102,12 +102,11 @@ func widest(list string) (capability string, _ error) {
 		switch name {
 		case wire.ReadRestrictions:
 			capability = name
-		case wire.CatalogRestrictions:
-			capability = cmp.Or(capability, name)
+		case "catalog-restrictions":
+			// Earlier readers declare it. It brings nothing, but their unrestricted users keep working.
 		default:
 			return "", fault.InvalidRequest.Errorf("this daemon does not know the capability %s; "+
-				"declare %q, %q or none, or upgrade the daemon",
-				fault.Quote(name), wire.CatalogRestrictions, wire.ReadRestrictions)
+				"declare %q or none, or upgrade the daemon", fault.Quote(name), wire.ReadRestrictions)
 		}
 	}
 	return capability, nil

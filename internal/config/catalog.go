@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/keyberg/keyberg/internal/lake/catalog"
@@ -39,8 +38,6 @@ type Catalog struct {
 	// Properties are the settings of the storage and of Glue, and each of Relocate is OLD=NEW.
 	Properties map[string]string `yaml:"properties"`
 	Relocate   []string          `yaml:"relocate"`
-	// Folders has, by name, the tables whose folder is not named after them, as the table spells it.
-	Folders map[string]string `yaml:"folders"`
 }
 
 // A Location is a URL, or else a path from the config's folder.
@@ -112,7 +109,7 @@ func (c *Catalog) Check() error {
 	case c.Login != Exchange && c.CredentialFile == "" && oauth != "":
 		return errors.New("token_url, scope, audience and resource are for credential_file, or login: exchange")
 	}
-	for _, name := range slices.Concat(sortedKeys(c.Tables), sortedKeys(c.Folders)) {
+	for _, name := range sortedKeys(c.Tables) {
 		if table := Table(name); table.Check() != nil || strings.Contains(name, "*") {
 			return fmt.Errorf(`%q is not the name of one table; write it as in "sales.orders"`, name)
 		}

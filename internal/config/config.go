@@ -127,7 +127,7 @@ type Route struct {
 	Wrap keys.Mode `yaml:"wrap"`
 	// Previous are tried for unwrapping only, so that a move strands nothing.
 	Previous []Previous `yaml:"previous"`
-	// Tables are those that the route's keys protect, for Ranger and keyberg-table.
+	// Tables are those that the route's keys protect.
 	Tables []Table `yaml:"tables"`
 }
 

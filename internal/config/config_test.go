@@ -156,7 +156,7 @@ const awsListener = `listen: [{address: "0.0.0.0:1", protocol: aws-kms, tls: {ce
 
 const reader = `listen: [{address: "unix:///t.sock"}]
 providers: {d: {type: upstream, address: "unix:///k.sock"}}
-keys: [{match: a, provider: d, tables: [a.b]}]
+policy: {user_mapping: [{pattern: "cert:CN=(.+)"}]}
 `
 
 func TestACatalogsFilesAreFromTheConfigsFolder(t *testing.T) {
@@ -219,9 +219,20 @@ var refusals = map[string]struct{ text, want string }{
 		) + `catalog: {url: "thrift://h"}`,
 		"gives out no keys",
 	},
-	"a reader with no tables": {
-		strings.Replace(reader, ", tables: [a.b]", "", 1) + `catalog: {url: "thrift://h"}`,
-		"no key has tables",
+	"a reader with routes": {
+		wholeReader + "keys: [{match: a, provider: d, tables: [a.b]}]", "line 5: keys: the daemon now tells",
+	},
+	"a reader with Ranger": {
+		strings.Replace(wholeReader, "policy: {", "policy: {ranger: {file: f}, ", 1),
+		"line 3: policy.ranger: the daemon now decides who may read",
+	},
+	"a reader's rule that allows": {
+		strings.Replace(wholeReader, "policy: {", `policy: {rules: [{users: [a], keys: [a], actions: [scan]}], `, 1),
+		"line 3: policy.rules[0]: the reader's rules only deny",
+	},
+	"a reader that knows no users": {strings.Replace(wholeReader, "policy:", "#", 1), "policy is missing"},
+	"a reader with two daemons": {
+		strings.Replace(wholeReader, "{d:", `{e: {type: upstream, address: "unix:///e.sock"}, d:`, 1), "one daemon",
 	},
 	"an empty catalog":       {reader + "catalog:", "line 4: catalog: give either url"},
 	"a signature for a user": {reader + `catalog: {url: "https://h", signing_name: glue}`, "add login: own"},

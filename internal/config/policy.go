@@ -28,11 +28,8 @@ type Policy struct {
 	RangerKMS *Ranger `yaml:"ranger_kms"`
 }
 
-// Check refuses a policy that would deny everything, or trust everyone.
+// Check refuses a policy that would trust everyone.
 func (p *Policy) Check() error {
-	if len(p.Rules) == 0 && p.Ranger == nil && p.RangerKMS == nil {
-		return errors.New("it has no rules, and so would deny everything; add some, or remove the section")
-	}
 	for i, engine := range p.TrustedEngines {
 		if name := engine.String(); !policy.SpellsCaller(name) || name == policy.Anonymous {
 			return at(fmt.Sprintf("policy.trusted_engines[%d]", i),
@@ -43,6 +40,15 @@ func (p *Policy) Check() error {
 		return err
 	}
 	return checkMaxStale(p.MaxStale, "impersonation_file", p.ImpersonationFile)
+}
+
+// checkAllows refuses a daemon's policy that would deny everything. It may be nil.
+func (p *Policy) checkAllows() error {
+	if p != nil && len(p.Rules) == 0 && p.Ranger == nil && p.RangerKMS == nil {
+		return at("policy",
+			errors.New("it has no rules, and so would deny everything; add some, or remove the section"))
+	}
+	return nil
 }
 
 // A Table is a database and a table, as in "sales.orders", or "sales.eu.orders" if the

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keyberg/keyberg/internal/base/glob"
 	"github.com/keyberg/keyberg/internal/base/tablename"
+	"github.com/keyberg/keyberg/internal/gate/policy"
 )
 
 // Reader is the config of "keyberg-table serve".
@@ -33,18 +35,18 @@ func (*Reader) checkSections(names []string) error {
 	if !slices.Contains(names, "catalog") {
 		return errors.New(`the config has no catalog; add one, such as catalog: {url: "thrift://metastore:9083"}`)
 	}
+	if slices.Contains(names, "keys") {
+		return at("keys", errors.New("the daemon now tells the reader which tables it may serve; "+
+			"upgrade the daemon, give it a catalog, and remove this section"))
+	}
 	return nil
 }
 
 // Check keeps the reader from holding master keys or giving out any key, and checks
 // what ties the sections together.
 func (c *Reader) Check() error {
-	switch {
-	case len(c.Listen) == 0:
+	if len(c.Listen) == 0 {
 		return errors.New("listen is missing; the default socket is the daemon's")
-	case !slices.ContainsFunc(c.Keys, func(r Route) bool { return len(r.Tables) > 0 }):
-		return errors.New(`no key has tables, so none would be served; ` +
-			`add keys: [{match: KEY, provider: NAME, tables: ["DATABASE.TABLE"]}]`)
 	}
 	for i, l := range c.Listen {
 		if !l.SpeaksGRPC() && l.Protocol != HTTPProtocol {
@@ -58,7 +60,42 @@ func (c *Reader) Check() error {
 				errors.New("keyberg-table gets its keys from a daemon; write {type: upstream, address: …}"))
 		}
 	}
-	return c.check()
+	if len(c.Providers) != 1 {
+		return errors.New("the reader asks one daemon; write providers: {daemon: {type: upstream, address: …}}")
+	}
+	return cmp.Or(c.checkPolicy(), c.check())
+}
+
+// checkPolicy leaves it to the daemon to say who may read.
+func (c *Reader) checkPolicy() error {
+	const moved = "the daemon now decides who may read, and the reader asks it; " +
+		"upgrade the daemon, and keep this only in its config"
+	switch {
+	case c.Policy == nil:
+		return errors.New("policy is missing, so any caller could name any user; " +
+			`say who the users are, as in policy: {user_mapping: [{pattern: "cert:CN=(.+)"}]}`)
+	case c.Policy.Ranger != nil:
+		return at("policy.ranger", errors.New(moved))
+	case c.Policy.RangerKMS != nil:
+		return at("policy.ranger_kms", errors.New(moved))
+	}
+	for i, rule := range c.Policy.Rules {
+		if rule.Effect != policy.Deny && !slices.Equal(rule.Actions, []policy.Action{policy.Admin}) {
+			return at(fmt.Sprintf("policy.rules[%d]", i),
+				fmt.Errorf(`the reader's rules only deny, or allow "admin": %s`, moved))
+		}
+	}
+	return nil
+}
+
+// ForGate returns the shared sections with one more rule, by which the reader's gate lets every
+// scan that its own rules do not deny go on to the daemon.
+func (c *Reader) ForGate() *Shared {
+	all := []glob.Pattern{glob.Compile("*")}
+	shared, p := c.Shared, *c.Policy
+	p.Rules = append(slices.Clip(p.Rules), policy.Rule{Users: all, Keys: all, Actions: []policy.Action{policy.Scan}})
+	shared.Policy = &p
+	return &shared
 }
 
 // MaxEndpoints bounds the parts of one scan.

@@ -26,13 +26,16 @@ type Access struct {
 	// AnyUse asks for any action that uses the key. Action is then only for the audit log.
 	AnyUse bool
 
+	// TokenGroups add to the groups of the user whom the caller names. Set them only for a trusted engine.
+	TokenGroups []string
+
 	// The rest is for the audit log. Operation tells apart the calls that share an action,
 	// and Detail is what an administrator asks to change, or what a scan reads.
 	Operation, Detail string
 	// From and To are the files that the daemon itself is to read and write.
 	From, To string
-	// Table is what a scan reads.
-	Table string
+	// Table is what a scan reads, and QueryID is the same for all of its calls.
+	Table, QueryID string
 }
 
 func (a Access) check() error {

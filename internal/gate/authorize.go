@@ -66,7 +66,10 @@ func (a *Authorizer) denial(access Access, v Verdict) error {
 	if access.Action == policy.Scan && a.actor.User == "" {
 		what += ", and neither names a user nor is one by policy.user_mapping"
 	}
-	if access.Action == policy.Unwrap && a.caller.Capability != "" {
+	if access.Action == policy.Unwrap && a.caller.Capability != "" && a.gate.governs(access.KeyID) {
+		what += ", and on a key with tables a capability adds nothing: upgrade the reader, or have the engine " +
+			"call OpenTable"
+	} else if access.Action == policy.Unwrap && a.caller.Capability != "" {
 		what += fmt.Sprintf(`, which with the capability %q takes "scan" and a caller under policy.trusted_engines`,
 			a.caller.Capability)
 	}

@@ -76,6 +76,9 @@ func (a *Authorizer) everyTable(ctx context.Context, keyID string) ([]string, er
 		}
 	}
 	index := a.gate.opts.Holders
+	if index == nil {
+		return names.Tables, nil
+	}
 	revision := index.Revision()
 	found, _ := a.gate.outsiders.Get(keyID)
 	if found.revision != revision {

@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/base/glob"
 	"github.com/keyberg/keyberg/internal/base/identity"
 	"github.com/keyberg/keyberg/internal/base/secret"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/format/keyfile"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/holders"
@@ -271,10 +272,9 @@ func (h *hub) rewrap(user string, key holders.WrappedKey, to string, mode keys.M
 }
 
 func (h *hub) scan(user, table string, key holders.WrappedKey) error {
-	access := gate.Access{Action: policy.Scan, KeyID: key.KeyID, Table: table}
-	_, err := h.do(as(user), access, func(ctx context.Context, r *gate.Request) (keys.Key, error) {
-		return r.UnwrapForTable(ctx, key.Wrapped)
-	})
+	time.Sleep(time.Millisecond)
+	q := tableview.Question{Table: table, KeyID: key.KeyID, Wrapped: [][]byte{key.Wrapped}, AppliesCatalog: true}
+	_, err := h.OpenTable(context.Background(), as(user), q)
 	return err
 }
 

@@ -7,7 +7,9 @@ import (
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/identity"
 	"github.com/keyberg/keyberg/internal/base/limits"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/gate/audit"
+	"github.com/keyberg/keyberg/internal/gate/policy"
 )
 
 // maxDetail is long enough for any change that can succeed.
@@ -44,6 +46,14 @@ func (r *Request) record(outcome error) error {
 	line.KeyID = cmp.Or(line.KeyID, clip(r.notedKeyID, limits.KeyID))
 	line.NewFingerprint = audit.Fingerprint(r.newWrapped)
 	line.Cached = r.cached
+	line.Scan = r.scan
+	if len(r.wrappedKeys) == 1 {
+		line.Fingerprint = audit.Fingerprint(r.wrappedKeys[0])
+	} else {
+		for _, wrapped := range r.wrappedKeys {
+			line.Fingerprints = append(line.Fingerprints, audit.Fingerprint(wrapped))
+		}
+	}
 	setTables(&line, r.tables)
 	return r.gate.write(line)
 }
@@ -52,6 +62,7 @@ func (r *Request) record(outcome error) error {
 func (g *Gate) newLine(caller identity.Caller, access Access, outcome error) audit.Line {
 	line := audit.Line{
 		RequestID:    caller.RequestID,
+		QueryID:      clip(access.QueryID, tableview.MaxLabel),
 		Caller:       caller.Name,
 		User:         g.userOf(caller),
 		Source:       caller.Source,
@@ -68,25 +79,31 @@ func (g *Gate) newLine(caller identity.Caller, access Access, outcome error) aud
 		Fingerprint:  audit.Fingerprint(access.Wrapped),
 		Outcome:      "OK",
 	}
+	// A listing needs the right to scan, but must not pass for a read.
+	if access.Action == policy.Scan && access.Operation == tableview.OperationList {
+		line.Action = string(policy.List)
+	}
 	if outcome != nil {
 		line.Outcome = string(fault.ReasonOf(outcome))
-	}
-	if refused, ok := errors.AsType[refusal](outcome); ok {
-		line.Why = clip(refused.why, maxDetail)
-	} else if outcome != nil && isRefusal(fault.ReasonOf(outcome)) {
-		// These messages are made to be shown, and so hold no secret.
-		line.Why = clip(outcome.Error(), limits.KeyID)
+		line.Why = whyRefused(outcome)
 	}
 	return line
 }
 
-// isRefusal leaves out the failures whose message may quote a user's data, such as her filter.
-func isRefusal(reason fault.Reason) bool {
-	switch reason {
-	case fault.Denied, fault.Unauthenticated, fault.ProviderDenied, fault.GateUnavailable, fault.QueueFull:
-		return true
+// whyRefused leaves out the failures whose message may quote a user's data, such as her filter.
+func whyRefused(outcome error) string {
+	if refused, ok := errors.AsType[refusal](outcome); ok {
+		return clip(refused.why, maxDetail)
 	}
-	return false
+	if refused, ok := errors.AsType[*tableview.Refusal](outcome); ok {
+		return clip(refused.Why, maxDetail)
+	}
+	switch fault.ReasonOf(outcome) {
+	case fault.Denied, fault.Unauthenticated, fault.ProviderDenied, fault.GateUnavailable, fault.QueueFull:
+		// These messages are made to be shown, and so hold no secret.
+		return clip(outcome.Error(), limits.KeyID)
+	}
+	return ""
 }
 
 // setTables names the tables that hold a line's key, beside the one that a scan has named.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/text"
+	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups"
 	"github.com/keyberg/keyberg/internal/gate/resourcegroups/admission"
@@ -29,9 +30,12 @@ type Request struct {
 	// These are for the audit line, and recorded says that one has been written.
 	notedKeyID string
 	tables     []string
-	newWrapped []byte
-	cached     bool
-	recorded   bool
+	scan       audit.Scan
+	// wrappedKeys are those of a scan.
+	wrappedKeys [][]byte
+	newWrapped  []byte
+	cached      bool
+	recorded    bool
 }
 
 // enter authorizes and admits the request, and returns the context for its work. A request

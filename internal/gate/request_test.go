@@ -10,6 +10,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/identity"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/gate/policy"
@@ -170,20 +171,19 @@ func TestARequestReachesOnlyWhatWasAuthorized(t *testing.T) {
 	wantNoKey("a request that has ended")(ended.Unwrap(ctx, nil))
 	wantNoKey("a request that the gate did not make")(new(gate.Request).Unwrap(ctx, nil))
 
-	var allowed gate.ScanGrant
-	within(scan, func(r *gate.Request) {
-		denied, _, err := r.AuthorizeScan(ctx, "b")
-		testutil.Must(t, err)
-		wantNoKey("a scan that was denied")(denied.Unwrap(ctx, "", wrapped))
-		if _, err := denied.Names(ctx); err == nil {
-			t.Error("a scan that was denied gives the key's names")
+	open := func(r *gate.Request, keyID string) (keys.Key, error) {
+		answer, err := r.OpenTable(ctx, tableview.Question{Table: "a.b", KeyID: keyID, Wrapped: [][]byte{wrapped}})
+		if len(answer.Keys) > 0 {
+			return keys.Key{Plaintext: answer.Keys[0]}, err
 		}
-		allowed, _, err = r.AuthorizeScan(ctx, "a")
-		testutil.Must(t, err)
-		_, err = allowed.Unwrap(ctx, "", wrapped)
-		testutil.Must(t, err)
+		return keys.Key{}, err
+	}
+	within(unwrap, func(r *gate.Request) { wantNoKey("a table for an unwrap")(open(r, "a")) })
+	within(scan, func(r *gate.Request) {
+		wantNoKey("a scan that was denied")(open(r, "b"))
+		ended = r
 	})
-	wantNoKey("a scan that has ended")(allowed.Unwrap(ctx, "", wrapped))
+	wantNoKey("a scan that has ended")(open(ended, "a"))
 
 	testutil.Must(t, g.log.Close())
 	within(unwrap, func(r *gate.Request) { wantNoKey("a request without its line")(r.Unwrap(ctx, nil)) })

@@ -21,6 +21,8 @@ type Authorizer struct {
 	self, actor identity.Principal
 	// givenGroups, if there are any, take the place of the actor's own.
 	givenGroups []string
+	// tokenGroups are those in the actor's own token, as a trusted engine reports them.
+	tokenGroups []string
 	// cachedNamesOnly is set while the request may not yet cause a call to a KMS.
 	cachedNamesOnly bool
 	// listed has the verdicts on keys' other names during a listing, and is otherwise nil.
@@ -66,13 +68,14 @@ func (a *Authorizer) resolve(ctx context.Context) (err error) {
 		return err
 	}
 	if user == "" || user == a.self.User {
-		a.actor = a.self
+		a.actor = withTokenGroups(a.self, a.tokenGroups)
 		return nil
 	}
 	if err := a.gate.checkImpersonation(a.self, user); err != nil {
 		return err
 	}
-	a.actor, err = a.findUser(ctx, user)
+	actor, err := a.findUser(ctx, user)
+	a.actor = withTokenGroups(actor, a.tokenGroups)
 	return err
 }
 
@@ -85,12 +88,17 @@ func (a *Authorizer) findSelf(ctx context.Context) (self identity.Principal, err
 		self, err = a.findUser(ctx, user)
 	}
 	self.Caller = a.caller.Name
-	if a.caller.Groups != nil {
-		self.Groups = slices.Concat(self.Groups, a.caller.Groups)
+	return withTokenGroups(self, a.caller.Groups), err
+}
+
+// withTokenGroups adds the groups that a token claims. Nil means that there is no such claim.
+func withTokenGroups(who identity.Principal, claimed []string) identity.Principal {
+	if claimed != nil {
+		who.Groups = slices.Concat(who.Groups, claimed)
 		// A token has all the groups only if there is no directory that should add its own.
-		self.GroupsUnknown = self.WhyUnknown != nil
+		who.GroupsUnknown = who.WhyUnknown != nil
 	}
-	return self, err
+	return who
 }
 
 func (g *Gate) checkImpersonation(self identity.Principal, user string) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/keyberg/keyberg/internal/base/wire"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/keys"
 )
@@ -19,22 +18,18 @@ func (a *Authorizer) trustedCapability() string {
 	return a.caller.Capability
 }
 
-// decideForEngine lets a trusted engine have a key that its user may scan, but not unwrap.
+// decideForEngine lets a trusted engine have a key that its user may scan, but not unwrap. It is only
+// for keys whose tables the daemon does not know. For the others an engine must use [Gate.OpenTable].
 func (a *Authorizer) decideForEngine(ctx context.Context, keyID string) (Verdict, error) {
 	v, err := a.decide(ctx, policy.Scan, keyID, allowNeeded)
 	if err != nil || !v.Allowed {
 		return v, err
 	}
-	// The key reaches the engine, so a deny that names the engine holds.
-	aboutEngine := policy.Question{Caller: a.self, Action: policy.Unwrap}
-	names := keys.Literally(keyID)
-	if a.gate.opts.Policy.DeniesSomeKey(aboutEngine) || a.gate.keys.MayProtectMore(keyID) {
-		names, err = a.names(ctx, keyID)
-		if err != nil {
-			return Verdict{}, err
-		}
+	names, err := a.namesForEngine(ctx, keyID)
+	if err != nil {
+		return Verdict{}, err
 	}
-	if denied, ok := a.deniedOn(aboutEngine, names); ok {
+	if denied, ok := a.deniedOn(a.aboutEngine(), names); ok {
 		return denied, nil
 	}
 	// Otherwise a table of the user's own, under an alias of the key, would open another table's files.
@@ -42,11 +37,18 @@ func (a *Authorizer) decideForEngine(ctx context.Context, keyID string) (Verdict
 	if slices.ContainsFunc(names.Tables, func(table string) bool { return !slices.Contains(own, table) }) {
 		return Verdict{why: "under another name the key protects tables that this name's route does not list"}, nil
 	}
-	// An engine that applies only the catalog's restrictions gets no key that Ranger restricts.
-	if a.caller.Capability != wire.ReadRestrictions && a.gate.opts.RangerHive != nil && len(own) > 0 {
-		if whole, err := a.byRangerHive(policy.Unwrap, own); err != nil || !whole.Allowed {
-			return whole, err
-		}
-	}
 	return Verdict{Allowed: true, why: `the engine is trusted to apply restrictions, and for "scan" ` + v.Why()}, nil
+}
+
+// aboutEngine asks whether a key may reach the caller, whichever user it is for.
+func (a *Authorizer) aboutEngine() policy.Question {
+	return policy.Question{Caller: a.self, Action: policy.Unwrap}
+}
+
+// namesForEngine asks a KMS for a key's other names only if they could matter.
+func (a *Authorizer) namesForEngine(ctx context.Context, keyID string) (keys.Names, error) {
+	if a.gate.opts.Policy.DeniesSomeKey(a.aboutEngine()) || a.gate.keys.MayProtectMore(keyID) {
+		return a.names(ctx, keyID)
+	}
+	return keys.Literally(keyID), nil
 }

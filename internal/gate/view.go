@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/tablename"
@@ -26,14 +27,31 @@ func (a *Authorizer) ViewTable(
 	if keyID != "" {
 		return a.viewUnder(ctx, p, keyID, table, schema)
 	}
-	view, v := tableview.View{}, Verdict{why: "it is not among the tables of any key"}
-	for _, pattern := range a.gate.keys.Protecting(table) {
-		view, v, err = a.viewUnder(ctx, p, pattern.String(), table, schema)
+	view, v := tableview.View{Version: p.version()}, Verdict{why: "it is not among the tables of any key"}
+	for _, keyID := range a.keyIDsFor(table) {
+		view, v, err = a.viewUnder(ctx, p, keyID, table, schema)
 		if err != nil || v.Allowed {
 			break
 		}
 	}
 	return view, v, err
+}
+
+// keyIDsFor returns the key ids that a table may be under. A route's pattern stands for itself,
+// and for those of its keys that the rules single out.
+func (a *Authorizer) keyIDsFor(table string) (keyIDs []string) {
+	for _, route := range a.gate.keys.Protecting(table) {
+		keyIDs = append(keyIDs, route.String())
+		if route.IsLiteral() || a.gate.opts.Policy == nil {
+			continue
+		}
+		for _, allowed := range a.gate.opts.Policy.AllowedKeys(a.actor, policy.Scan) {
+			if route.Match(allowed.String()) {
+				keyIDs = append(keyIDs, allowed.String())
+			}
+		}
+	}
+	return keyIDs
 }
 
 // viewUnder is [Authorizer.ViewTable] for one key id and one version of the policies.
@@ -89,13 +107,53 @@ func (a *Authorizer) decideScan(ctx context.Context, p *tablePolicies, keyID, ta
 		return Verdict{}, err
 	}
 	v := scan.on(p, table)
+	if strings.Contains(keyID, "*") {
+		// No KMS knows such a key. A question that names the table's own is decided in full.
+		if !v.Allowed && !v.denied && p.hive == nil && a.rangerCanAllow() {
+			return Verdict{Allowed: true, why: "Ranger decides for each key"}, nil
+		}
+		return v, nil
+	}
 	if !v.Allowed {
 		return v, nil
 	}
 	if onKey, err := a.Decide(ctx, Access{Action: policy.Scan, KeyID: keyID}); err != nil || !onKey.Allowed {
 		return onKey, err
 	}
+	if a.gate.opts.Holders != nil {
+		return v, nil
+	}
+	if others, err := a.onOtherTables(ctx, p, keyID, table); err != nil || !others.Allowed {
+		return others.about("without a catalog the daemon cannot tell its key from another table's"), err
+	}
 	return v, nil
+}
+
+// onOtherTables allows if the user has no restriction on any other table that could be under a master
+// key. Whichever of them a table's metadata really is, it then shows her nothing new.
+func (a *Authorizer) onOtherTables(ctx context.Context, p *tablePolicies, keyID, table string) (Verdict, error) {
+	patterns, err := a.everyTable(ctx, keyID)
+	if err != nil {
+		return Verdict{}, err
+	}
+	unwrap, err := a.askTables(policy.Unwrap, keyID)
+	if err != nil {
+		return Verdict{}, err
+	}
+	for _, pattern := range patterns {
+		if pattern == table {
+			continue
+		}
+		v := unwrap.on(p, pattern)
+		byRangerAlone := p.hive != nil && !unwrap.onKey.denied && p.rules.DenyingTable(unwrap.question, pattern) < 0
+		if !v.Allowed && byRangerAlone && tablename.Match(pattern, table) {
+			v = verdictOf(p.hive.TablesBut(a.RangerUser(), pattern, table))
+		}
+		if !v.Allowed {
+			return v.about("%s", fault.Quote(pattern)), nil
+		}
+	}
+	return Verdict{Allowed: true, why: "the user has no restriction on the key's other tables"}, nil
 }
 
 // wholeView shows all of a schema, which may be nil.

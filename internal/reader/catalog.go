@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/lake/catalog"
 )
@@ -32,10 +33,6 @@ func (c *call) login(ctx context.Context) (catalog.Options, error) {
 		opts.Token = strings.TrimSpace(token)
 	case config.Exchange:
 		opts.ExchangeFor = actor.User
-		if actor.User == "" {
-			return opts, fault.Denied.Errorf(
-				"the catalog is asked as a user, and %s is none; name one, or add a policy.user_mapping", c.Caller())
-		}
 	}
 	return opts, err
 }
@@ -68,10 +65,14 @@ func (c *call) candidates(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	if opts.Catalog == "" {
-		return slices.Sorted(maps.Keys(c.catalog.Tables)), nil
+		return plainNames(slices.Collect(maps.Keys(c.catalog.Tables))), nil
+	}
+	patterns, err := c.askPatterns(ctx)
+	if err != nil {
+		return nil, err
 	}
 	var names, wild []string
-	for _, pattern := range c.svc.Gate.Routes().AllTables() {
+	for _, pattern := range patterns {
 		if strings.Contains(pattern, "*") {
 			wild = append(wild, pattern)
 		} else {
@@ -86,9 +87,14 @@ func (c *call) candidates(ctx context.Context) ([]string, error) {
 		} else if err != nil {
 			return nil, c.logAndRedact(ctx, fault.GateUnavailable, "*", "the catalog cannot be asked", err)
 		}
-		listed = slices.DeleteFunc(listed, func(name string) bool { return checkName(name) != nil })
 		names = append(names, listed...)
 	}
+	return plainNames(names), nil
+}
+
+// plainNames sorts names, and leaves out repeats and those that no query could give.
+func plainNames(names []string) []string {
+	names = slices.DeleteFunc(names, func(name string) bool { return tableview.CheckName(name) != nil })
 	slices.Sort(names)
-	return slices.Compact(names), nil
+	return slices.Compact(names)
 }

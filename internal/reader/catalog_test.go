@@ -216,13 +216,17 @@ func TestTheSameFilesUnderAnotherNameAreRefused(t *testing.T) {
 	for name, why := range map[string]string{
 		"other.written": "not among the tables of any key",
 		"own.written":   "not among the tables of its key",
-		"sales.mine":    "not in a folder of its name",
-		"sales.Written": "not in a folder of its name",
+		"sales.mine":    `masks "sales.written.name"`,
+		"sales.Written": `masks "sales.written.name"`,
 	} {
 		c.Register(name, s.table.MetadataPath())
 		wantFailure(t, bob.refusal(command(name)), fault.Denied, "may not scan")
 		wantLogged(t, s.reader, why)
 	}
+
+	// This daemon's catalog lacks the copy, so no right is enough for it.
+	wantFailure(t, s.as("ann").refusal(command("sales.mine")), fault.Denied, "may not scan")
+	wantWhy(t, s.reader, "a scan takes a key that its table holds")
 
 	// Nor does it help to claim another location, or a key of one's own.
 	forged := s.table.Copy(t)
@@ -235,11 +239,6 @@ func TestTheSameFilesUnderAnotherNameAreRefused(t *testing.T) {
 	})
 	c.Register("own.written", forged.MetadataPath())
 	wantFailure(t, bob.refusal(command("own.written")), fault.BadCiphertext, "does not give its key")
-
-	s.catalog += fmt.Sprintf(", folders: {sales.Written: %q}", s.table.Location)
-	moved := s.at(s.replica(), "ann")
-	wantRows(t, moved.rows(command("sales.Written")), plainRows(0, 10)...)
-	wantFailure(t, moved.refusal(command(written)), fault.Denied, "may not scan")
 }
 
 func TestATableThatTheCatalogMustPlanIsNotServed(t *testing.T) {

@@ -3,15 +3,16 @@ package reader_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/testing/rangertest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
 )
 
-// cards is the name that the folder of [tabletest.Golden] vouches for.
 const (
 	cards      = "sales.cards"
 	notVisible = "or there is none"
@@ -24,6 +25,7 @@ func encryptedSite(t *testing.T) *site {
 	s.tables = "sales.*"
 	s.catalog = fmt.Sprintf("tables: {%s: %q, sales.copy: %q}",
 		cards, table.MetadataPath(), table.Dir+"/metadata/v1.metadata.json")
+	s.name = cards
 	return s
 }
 
@@ -31,11 +33,11 @@ func TestEncryptedMetadataIsOpenedOnlyForAnAllowedScan(t *testing.T) {
 	s := encryptedSite(t).start()
 	wantFailure(t, s.as("cy").refusal(command(cards)), fault.Denied, notVisible)
 	wantRows(t, s.as("cy").listing())
-	if lines := s.daemon.Audit(); len(lines) > 0 {
-		t.Errorf("the daemon was asked for a user who may not scan: %+v", lines)
+	if lines := s.daemon.Audit(); slices.ContainsFunc(lines, func(l audit.Line) bool { return l.Fingerprint != "" }) {
+		t.Errorf("the daemon was asked for a key for a user who may not scan: %+v", lines)
 	}
-	// The reader lets bob scan, and the daemon gives him no key.
-	wantFailure(t, s.as("bob").refusal(command(cards)), fault.Denied, "the daemon does not give its key")
+	// Bob may scan, but only under a catalog's restrictions, and this reader has none.
+	wantFailure(t, s.as("bob").refusal(command(cards)), fault.Denied, notVisible)
 
 	ann := s.as("ann")
 	wantRows(t, ann.rows(command(cards)), "1 ann", "2 bob")
@@ -48,7 +50,7 @@ func TestACopyOfEncryptedMetadataShowsNoColumns(t *testing.T) {
 	wantRows(t, bob.rows(command(cards)), "2 bob")
 	wantFailure(t, bob.refusal(command("sales.copy")), fault.Denied, notVisible)
 	wantFailure(t, bob.refusal(command("sales.copy", `"snapshot": "a-tag"`)), fault.Denied, notVisible)
-	wantLogged(t, s.reader, "is not in a folder of its name")
+	wantWhy(t, s.reader, `filters the rows of "sales.cards"`)
 }
 
 func TestEncryptedMetadataThatWasChangedIsRefused(t *testing.T) {

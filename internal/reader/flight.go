@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/base/tableview"
+	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 )
 
@@ -47,7 +49,7 @@ func queryOf(d *flight.FlightDescriptor) (query, error) {
 		return q, fault.InvalidRequest.Errorf(
 			`a part of the path holds a dot; give each level by itself, as in ["sales", "eu", "orders"]`)
 	}
-	return q, checkName(q.Table)
+	return q, tableview.CheckName(q.Table)
 }
 
 // infoOf gives no totals, which would count hidden rows.
@@ -63,7 +65,8 @@ func (h handlers) ListFlights(criteria *flight.Criteria, stream flight.FlightSer
 	if len(criteria.GetExpression()) > 0 {
 		invalid = fault.InvalidRequest.Errorf("a listing takes no criteria; leave them out")
 	}
-	return h.do(stream.Context(), "list", "", invalid, func(ctx context.Context, c *call) error {
+	access := gate.Access{Operation: operationList}
+	return h.do(stream.Context(), access, invalid, func(ctx context.Context, c *call) error {
 		return c.list(ctx, func(name string, schema *arrow.Schema) error {
 			path := &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: strings.Split(name, ".")}
 			return sendError(stream.Send(infoOf(path, schema)))
@@ -73,7 +76,8 @@ func (h handlers) ListFlights(criteria *flight.Criteria, stream flight.FlightSer
 
 func (h handlers) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (schema *flight.SchemaResult, err error) {
 	q, invalid := queryOf(d)
-	err = h.do(ctx, "schema", q.Table, invalid, func(ctx context.Context, c *call) error {
+	access := gate.Access{Operation: operationSchema, Table: q.Table}
+	err = h.do(ctx, access, invalid, func(ctx context.Context, c *call) error {
 		r, err := c.describe(ctx, q)
 		if err == nil {
 			schema = &flight.SchemaResult{Schema: flight.SerializeSchema(r.schema, memory.DefaultAllocator)}
@@ -85,7 +89,8 @@ func (h handlers) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (sc
 
 func (h handlers) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (info *flight.FlightInfo, err error) {
 	q, invalid := queryOf(d)
-	err = h.do(ctx, "plan", q.Table, invalid, func(ctx context.Context, c *call) error {
+	access := gate.Access{Operation: operationPlan, Table: q.Table}
+	err = h.do(ctx, access, invalid, func(ctx context.Context, c *call) error {
 		r, err := c.describe(ctx, q)
 		if err != nil {
 			return err
@@ -99,7 +104,8 @@ func (h handlers) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor)
 
 func (h handlers) DoGet(given *flight.Ticket, stream flight.FlightService_DoGetServer) error {
 	claimed, invalid := parseTicket(given.GetTicket())
-	return h.do(stream.Context(), "read", claimed.Query.Table, invalid, func(ctx context.Context, c *call) error {
+	access := gate.Access{Operation: operationRead, Table: claimed.Query.Table, QueryID: claimed.Nonce}
+	return h.do(stream.Context(), access, invalid, func(ctx context.Context, c *call) error {
 		return c.read(ctx, claimed, given.GetTicket(), stream)
 	})
 }
@@ -110,6 +116,8 @@ type rowStream struct {
 	call   *call
 	slot   *slot
 	body   bytes.Buffer
+	// rows counts those that have been sent.
+	rows int64
 }
 
 func (s *rowStream) batch(ctx context.Context, batch arrow.RecordBatch) error {
@@ -125,6 +133,7 @@ func (s *rowStream) batch(ctx context.Context, batch arrow.RecordBatch) error {
 		if err := s.message(ctx, payload); err != nil {
 			return err
 		}
+		s.rows += piece.NumRows()
 	}
 	return nil
 }

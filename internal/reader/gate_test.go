@@ -2,6 +2,7 @@ package reader_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/keyberg/keyberg/internal/app/doctor"
 	"github.com/keyberg/keyberg/internal/app/tableserver"
 	"github.com/keyberg/keyberg/internal/base/fault"
+	"github.com/keyberg/keyberg/internal/gate/audit"
 	"github.com/keyberg/keyberg/internal/testing/certtest"
 	"github.com/keyberg/keyberg/internal/testing/daemontest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
@@ -17,44 +19,76 @@ import (
 	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
+// summary has a row for each audit line. Q1, Q2 and so on stand for the query ids, by their first use.
+func summary(lines []audit.Line, queries *[]string) string {
+	var rows []string
+	for _, l := range lines {
+		if !slices.Contains(*queries, l.QueryID) {
+			*queries = append(*queries, l.QueryID)
+		}
+		cells := slices.Concat(
+			[]string{fmt.Sprint("Q", slices.Index(*queries, l.QueryID)+1), l.User, l.Action, l.Operation, l.Table},
+			[]string{l.KeyID, l.Detail, strings.Join(l.Columns, ",")}, l.Masks, []string{l.Filter, l.Outcome})
+		if l.Rows != nil {
+			cells = append(cells, fmt.Sprint("rows=", *l.Rows))
+		}
+		rows = append(rows, strings.Join(strings.Fields(strings.Join(cells, " ")), " "))
+	}
+	return strings.Join(rows, "\n")
+}
+
 func TestEveryCallIsAudited(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(maskedAndFiltered()...).start()
 	bob, eve := s.as("bob"), s.as("eve")
-	tickets := bob.tickets(command(written, `"endpoints": 1`))
+	tickets := bob.tickets(command(written, `"endpoints": 1`, `"columns": ["name"]`))
 	bob.listing()
 	_, _ = bob.get(tickets...)
 	_, _ = eve.get(tickets...)
 	_, _ = eve.client.GetSchema(eve.ctx, command(written))
-	s.reader.Stop()
-	s.daemon.Stop()
-	var got []string
-	for _, l := range append(s.reader.Audit(), s.daemon.Audit()...) {
-		got = append(
-			got,
-			strings.Join(
-				strings.Fields(
-					strings.Join(
-						[]string{l.User, l.Capabilities, l.Action, l.Operation, l.Table, l.KeyID, l.Detail, l.Outcome},
-						" ",
-					),
-				),
-				" ",
-			),
-		)
+
+	const wantOfReader = `Q1 bob scan plan sales.written master-1 snapshot=1001 restricted=true name $ OK
+Q2 bob list list OK
+Q1 bob scan read sales.written master-1 snapshot=1001 restricted=true name $ OK
+Q1 bob scan read sales.written master-1 snapshot=1001 restricted=true name $ OK rows=2
+Q1 eve scan read sales.written DENIED
+Q3 eve scan schema sales.written DENIED`
+	const wantOfDaemon = `Q1 bob scan check sales.written id between 8 and 11 OK
+Q1 bob scan plan sales.written master-1 id,name $ OK
+Q2 bob list list OK
+Q2 bob list list sales.written master-1 id,name $ OK
+Q1 bob scan check sales.written id between 8 and 11 OK
+Q1 bob scan read sales.written master-1 id,name $ OK
+Q3 eve scan check sales.written DENIED`
+	var queries []string
+	for i, d := range []*daemontest.Daemon{s.reader, s.daemon} {
+		want := strings.ReplaceAll([]string{wantOfReader, wantOfDaemon}[i], "$", "name=MASK id between 8 and 11")
+		if got := summary(d.Audit(), &queries); got != want {
+			t.Errorf("the audit log has:\n%s\nwant:\n%s", got, want)
+		}
+		wantWhy(t, d, "no policy leaves select on any column")
 	}
-	const want = `bob scan plan sales.written master-1 snapshot=1001 restricted=true OK
-bob scan list OK
-bob scan read sales.written master-1 snapshot=1001 restricted=true OK
-eve scan read sales.written DENIED
-eve scan schema sales.written DENIED
-bob read-restrictions unwrap master-1 OK`
-	if strings.Join(got, "\n") != want {
-		t.Errorf("the audit logs have:\n%s", strings.Join(got, "\n"))
+	wantWhy(t, s.reader, "the ticket is another user's")
+	plan, opened := s.reader.Audit()[0], s.daemon.Audit()[1]
+	if plan.RequestID != opened.RequestID || plan.Fingerprint != opened.Fingerprint || plan.Fingerprint == "" {
+		t.Errorf("nothing ties %+v to %+v", plan, opened)
 	}
-	if plan, unwrap := s.reader.Audit()[0], s.daemon.Audit()[0]; plan.RequestID != unwrap.RequestID ||
-		plan.Fingerprint != unwrap.Fingerprint {
-		t.Errorf("nothing ties %+v to %+v", plan, unwrap)
+	for _, l := range []audit.Line{plan, opened} {
+		if len(l.Policies) != 3 || !strings.HasPrefix(l.PolicyVersion, "1-") {
+			t.Errorf("got the policies %q at version %q", l.Policies, l.PolicyVersion)
+		}
+	}
+}
+
+func TestTheCatalogsRestrictionsAreAudited(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{}))
+	s.withCatalog().Restrict("bob", written, "{"+idBelow3+", "+maskName+"}")
+	s.start().as("bob").tickets(command(written))
+	line := s.reader.Audit()[0]
+	if got := fmt.Sprint(line.Masks, line.Policies); got != "[name=mask-alphanum] [policy.rules[2] allows it]" ||
+		!strings.Contains(line.CatalogFilter, `"lt"`) {
+		t.Errorf("got %s and the filter %s", got, line.CatalogFilter)
 	}
 }
 
@@ -133,12 +167,12 @@ func TestDoctorFindsNoFaultInAReader(t *testing.T) {
 func TestEachProgramRefusesTheOthersConfig(t *testing.T) {
 	t.Parallel()
 	const readerConfig = "providers: {d: {type: upstream, address: \"unix:///none\"}}\n" +
-		"keys: [{match: a, provider: d, tables: [a.b]}]\n"
+		`policy: {rules: [{users: [root], actions: [admin]}]}` + "\n"
 	for _, c := range []struct {
 		isReader   bool
 		yaml, want string
 	}{
-		{false, readerConfig + "catalog: {tables: {a.b: m.json}}", `is for "keyberg-table serve"`},
+		{false, readerConfig + "catalog: {tables: {a.b: m.json}}", `"keyberg-table serve"`},
 		{true, readerConfig, "has no catalog"},
 		{true, readerConfig + "catalog: {url: \"ftp://host\"}", "thrift://"},
 		{true, readerConfig + "catalog: {url: \"http://catalog.invalid\"}", "in the clear"},

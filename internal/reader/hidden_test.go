@@ -226,7 +226,8 @@ func TestARestrictedUserGetsOnlyTheCurrentSnapshot(t *testing.T) {
 				return command(written, `"columns": ["id"]`, `"endpoints": 1`, `"snapshot": `+snapshot)
 			}
 			fromBefore := s.as("bob").tickets(at("1001"))[0]
-			bob := s.at(s.underRanger(policy).replica(), "bob")
+			s.changePolicies(policy)
+			bob := s.as("bob")
 
 			for _, snapshot := range []string{"1001", `"old"`, `"side"`, `"none"`} {
 				wantFailure(t, bob.refusal(at(snapshot)), fault.Denied, "scans.time_travel")

@@ -28,7 +28,7 @@ func (t *opened) chooseSnapshot(q query, wasCurrent bool) (*icetable.Snapshot, e
 		return nil, fault.InvalidRequest.Errorf("table %s has no snapshot, branch or tag %s, or it has expired",
 			fault.Quote(t.name), fault.Quote(string(q.Snapshot)))
 	}
-	if snapshot != nil {
+	if snapshot != nil && !t.call.isListing() {
 		t.call.NoteDetail(fmt.Sprintf("snapshot=%d restricted=%t", snapshot.SnapshotID, restricted))
 	}
 	return snapshot, nil

@@ -14,6 +14,9 @@ import (
 func (c *call) list(ctx context.Context, found func(name string, schema *arrow.Schema) error) error {
 	names, err := c.candidates(ctx)
 	if err == nil {
+		names, err = c.askAllowed(ctx, names)
+	}
+	if err == nil {
 		err = c.Record()
 	}
 	if err != nil {

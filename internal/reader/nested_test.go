@@ -26,6 +26,7 @@ func nestedSite(t *testing.T, tables string) (*site, *catalogtest.Catalog) {
 	c.Register(nested, s.table.MetadataPath())
 	c.AddClient("reader", "dummy", "PRINCIPAL_ROLE:ALL")
 	s.tables = tables
+	s.name = nested
 	s.catalog = fmt.Sprintf(`url: %q, login: own, credential_file: %q, scope: "PRINCIPAL_ROLE:ALL"`,
 		c.URL, certtest.File(t, "reader:dummy"))
 	return s, c

@@ -5,22 +5,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
-	"strings"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/limits"
 	"github.com/keyberg/keyberg/internal/base/strictjson"
-	"github.com/keyberg/keyberg/internal/base/tablename"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/table"
 	"github.com/keyberg/keyberg/internal/table/expr/sqlfilter"
 	"github.com/keyberg/keyberg/internal/table/restrict"
 )
 
-const (
-	maxCommand = 256 << 10
-	maxName    = 512
-)
+const maxCommand = 256 << 10
 
 // A query is the command of a descriptor.
 type query struct {
@@ -60,17 +56,7 @@ func parseQuery(command []byte) (q query, err error) {
 	case q.Columns != nil && len(q.Columns) == 0:
 		return q, fault.InvalidRequest.Errorf("columns is empty; leave it out for all")
 	}
-	return q, checkName(q.Table)
-}
-
-func checkName(name string) error {
-	// A catalog might trim a name, and find a table that Ranger's policies were not asked about.
-	odd := func(part string) bool { return part != strings.TrimSpace(part) || strings.ContainsAny(part, "*/") }
-	if !tablename.IsWhole(name) || slices.ContainsFunc(strings.Split(name, "."), odd) ||
-		len(name) > maxName || !limits.Printable(name) {
-		return fault.InvalidRequest.Errorf(`%s is not a table's name; write it as in "sales.orders"`, fault.Quote(name))
-	}
-	return nil
+	return q, tableview.CheckName(q.Table)
 }
 
 // view checks a query and the restrictions together. Every snapshot is read with
@@ -93,7 +79,10 @@ func (t *opened) view(ctx context.Context, q query, salt []byte) (*restrict.View
 		Columns: q.Columns, Filter: filter, Salt: salt,
 	}, t.restrictions...)
 	if err != nil && !errors.Is(err, fault.InvalidRequest) {
-		return nil, t.inapplicable(ctx, err)
+		return nil, t.call.inapplicable(ctx, t.name, err)
+	}
+	if err == nil && !t.call.isListing() {
+		t.call.NoteColumns(table.Names(view.Schema().Fields()))
 	}
 	return view, err
 }

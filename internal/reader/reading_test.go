@@ -94,7 +94,7 @@ func TestOrdinaryTablesGiveTheirResults(t *testing.T) {
 			runTableCommand(t, append([]string{"verify"}, where...)...)
 			s := newSite(t, table)
 			s.tables = "sales." + c.name
-			s.catalog = fmt.Sprintf("tables: {%s: %q}", s.tables, table.MetadataPath())
+			s.knownAs(s.tables)
 			if got := s.start().as("ann").rows(command(s.tables)); len(got) != len(c.want) {
 				t.Errorf("the reader gives %d rows, want %d", len(got), len(c.want))
 			}

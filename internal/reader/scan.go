@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"strconv"
 	"time"
@@ -43,18 +42,18 @@ type result struct {
 	current bool
 }
 
-// describe gets the table's key first, so that a copied metadata.json does not reveal another
-// table's columns. See belong.go.
+// describe reads no file but metadata.json.
 func (c *call) describe(ctx context.Context, q query) (r result, err error) {
 	place, err := c.planning.take(ctx, c.user())
 	if err != nil {
 		return r, err
 	}
 	defer place.release()
-	t, err := c.open(ctx, q.Table)
+	t, err := c.open(ctx, q)
 	if err != nil {
 		return r, err
 	}
+	defer t.close()
 	r.snapshot, err = t.chooseSnapshot(q, false)
 	if r.snapshot != nil {
 		r.key, err = t.manifestListKey(ctx, r.snapshot)
@@ -89,7 +88,7 @@ func (c *call) endpoints(q query, r result) (all []*flight.FlightEndpoint, _ err
 	}
 	common := ticket{
 		Query: q, User: c.user(), Expires: time.Now().Add(c.scans.TicketLifetime).UTC(),
-		Current: r.current, Nonce: rand.Text(), Shape: shapeOf(r.view.Schema()),
+		Current: r.current, Nonce: c.queryID, Shape: shapeOf(r.view.Schema()),
 	}
 	for common.Endpoint = range *q.Endpoints {
 		sealed, err := common.seal(r.key)
@@ -120,7 +119,12 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, stream f
 		return err
 	}
 	defer place.release()
-	t, key, err := c.redeem(ctx, claimed, sealed)
+	t, err := c.open(ctx, claimed.Query)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	key, err := t.redeem(ctx, claimed, sealed)
 	if err != nil {
 		return err
 	}
@@ -135,7 +139,10 @@ func (c *call) read(ctx context.Context, claimed ticket, sealed []byte, stream f
 	if err := c.Record(); err != nil {
 		return err
 	}
-	return t.sendRows(ctx, files, view, &rowStream{stream: stream, call: c, slot: place})
+	out := &rowStream{stream: stream, call: c, slot: place}
+	err = t.sendRows(ctx, files, view, out)
+	c.NoteRows(out.rows)
+	return err
 }
 
 // sendRows does without Flight's own writer, which holds the schema back until the first
@@ -166,25 +173,20 @@ func (t *opened) sendRows(ctx context.Context, files *scan.Plan, view *restrict.
 	return nil
 }
 
-// redeem checks that a ticket is ours, and that its user may still scan.
-// It returns the key of the snapshot's manifest list.
-func (c *call) redeem(ctx context.Context, claimed ticket, sealed []byte) (*opened, secret.Bytes, error) {
-	t, err := c.open(ctx, claimed.Query.Table)
-	if err != nil {
-		return nil, secret.Bytes{}, err
-	}
+// redeem checks that a ticket is ours, and returns the key of its snapshot's manifest list.
+func (t *opened) redeem(ctx context.Context, claimed ticket, sealed []byte) (secret.Bytes, error) {
 	snapshot, err := t.chooseSnapshot(claimed.Query, claimed.Current)
 	if err != nil {
-		return nil, secret.Bytes{}, err
+		return secret.Bytes{}, err
 	}
 	key, err := t.manifestListKey(ctx, snapshot)
 	if err != nil {
-		return nil, secret.Bytes{}, err
+		return secret.Bytes{}, err
 	}
 	if !authentic(key, sealed) {
-		return nil, secret.Bytes{}, errBadTicket
+		return secret.Bytes{}, errBadTicket
 	}
-	return t, key, nil
+	return key, nil
 }
 
 // viewForTicket returns a ticket's view, unless the ticket was planned for one that differs too much.

@@ -87,52 +87,12 @@ func TestTheReaderGivesOutNoKey(t *testing.T) {
 	}
 }
 
-func TestAReaderThatMissesRangersRestrictionsGetsNoKey(t *testing.T) {
-	t.Parallel()
-	for name, mislead := range map[string]func(*site){
-		"no source at all":    func(s *site) { s.policies = nil },
-		"only a catalog":      func(s *site) { s.policies, _ = nil, s.withCatalog() },
-		"other policies":      func(s *site) { s.underRanger() },
-		"those and a catalog": func(s *site) { s.underRanger().withCatalog() },
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger(maskedAndFiltered()...).start()
-			tickets := s.as("bob").tickets(command(written))
-			mislead(s)
-			misled := s.replica()
-			wantRows(t, s.at(misled, "ann").rows(command(written)), plainRows(0, 10)...)
-			wantFailure(t, s.at(misled, "bob").refusal(command(written)), fault.Denied, "does not give its key")
-			rows, err := s.at(misled, "bob").get(tickets...)
-			wantRows(t, rows)
-			wantFailure(t, err, fault.Denied, "does not give its key")
-		})
-	}
-}
-
 func TestAReaderThatMissesTheCatalogsRestrictionsGetsNoKey(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{})).start()
-	wantFailure(t, s.as("bob").refusal(command(written)), fault.Denied, "does not give its key")
-	wantLogged(t, s.reader, "declared no capability")
-	wantFailure(t, s.as("bob").failedListing(), fault.Denied, "does not give its key")
-	wantFailure(
-		t,
-		s.at(s.underRanger().replica(), "bob").refusal(command(written)),
-		fault.Denied,
-		"does not give its key",
-	)
-}
-
-func TestARestrictionOnOneTableLeavesTheKeysOthersWhole(t *testing.T) {
-	t.Parallel()
-	s := newSite(
-		t,
-		tabletest.Write(t, tabletest.Options{}),
-	).underRanger(
-		rangertest.On("sales.other").Filter("id < 0", "bob"),
-	)
-	s.tables = "sales.*"
-	wantRows(t, s.start().as("bob").rows(command(written)), plainRows(0, 10)...)
+	wantFailure(t, s.as("bob").refusal(command(written)), fault.Denied, notVisible)
+	wantWhy(t, s.reader, "the engine does not ask the catalog as her")
+	wantRows(t, s.as("bob").listing())
 }
 
 func TestABadQuerySaysWhatIsWrong(t *testing.T) {
@@ -330,8 +290,8 @@ func TestDamageEndsTheStreamInAnErrorThatNamesNoFile(t *testing.T) {
 
 func customersSite(t *testing.T, policies ...rangertest.Policy) *site {
 	s := newSite(t, tabletest.Shared(t, "customers").Copy(t)).underRanger(policies...)
-	s.tables, s.catalog = "sales.customers", fmt.Sprintf("tables: {sales.customers: %q}", s.table.MetadataPath())
-	return s.start()
+	s.tables = "sales.customers"
+	return s.knownAs(s.tables).start()
 }
 
 func TestFiltersPruneFilesButNeverByAMaskedColumn(t *testing.T) {

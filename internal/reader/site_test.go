@@ -1,6 +1,7 @@
 package reader_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,9 +24,9 @@ import (
 	"github.com/keyberg/keyberg/internal/testing/rangertest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
-// written is the name that the folder of a table from [tabletest.Write] vouches for.
 const written = "sales.written"
 
 // A site is a daemon and a reader before it. Set its fields, and call start.
@@ -34,9 +35,14 @@ type site struct {
 	table tabletest.Fixture
 	// tables is the key's, catalog the reader's but for relocate, and more the rest of its config.
 	tables, catalog, more string
+	// daemonCatalog is as catalog. If it is empty, the daemon knows the table by name alone.
+	daemonCatalog, name string
+	// The rest is added to the daemon's config, and to the rules of each.
+	daemonMore, daemonRules, readerRules string
 	// policies make Ranger decide. Without them ann may unwrap, ann and bob may scan,
 	// and cy may scan under another key.
 	policies       []rangertest.Policy
+	version        int
 	daemon, reader *daemontest.Daemon
 }
 
@@ -45,6 +51,7 @@ func newSite(t *testing.T, table tabletest.Fixture) *site {
 		t:       t,
 		table:   table,
 		tables:  written,
+		name:    written,
 		catalog: fmt.Sprintf("tables: {%s: %q}", written, table.MetadataPath()),
 	}
 }
@@ -55,59 +62,63 @@ func (s *site) underRanger(policies ...rangertest.Policy) *site {
 	return s
 }
 
-func (s *site) policy() string {
-	const common = `
+const commonPolicy = `
 policy:
   impersonation: [{original_user: "uid:$UID|engine", new_user: ".*"}]
   user_mapping: [{pattern: "jwt:idp:(.+)"}]
   rules:
     - {users: ["uid:$UID"], actions: [admin]}
 `
+
+func (s *site) daemonPolicy() string {
+	const trust = `  trusted_engines: ["uid:$UID"]` + "\n"
 	if s.policies != nil {
-		return common + "  ranger: {file: hive.json}\n"
+		return commonPolicy + s.daemonRules + "  ranger: {file: hive.json}\n" + trust
 	}
-	return common + `    - {users: [ann], keys: ["*"], actions: [unwrap]}
+	return commonPolicy + `    - {users: [ann], keys: ["*"], actions: [unwrap]}
     - {users: [ann, bob], keys: ["*"], actions: [scan]}
     - {users: [cy], keys: [b], actions: [scan]}
-`
+` + trust
 }
 
-func (s *site) launch(d *daemontest.Daemon) *daemontest.Daemon {
-	testutil.Must(
-		s.t,
-		os.WriteFile(d.Path("hive.json"), []byte(rangertest.Download("hive", "hive", 1, s.policies...)), 0o600),
-	)
-	d.Start()
-	return d
+func (s *site) writePolicies() {
+	s.version++
+	text := rangertest.Download("hive", "hive", s.version, s.policies...)
+	testutil.Must(s.t, os.WriteFile(s.daemon.Path("hive.json"), []byte(text), 0o600))
+}
+
+// changePolicies is underRanger for a site that runs. It returns once the daemon has them.
+func (s *site) changePolicies(policies ...rangertest.Policy) {
+	s.underRanger(policies...).writePolicies()
+	engine := s.daemon.Client().As("ann")
+	daemontest.Await(s.t, "the daemon has the policies", func() bool {
+		answer, err := engine.OpenTable(s.t.Context(), &pb.OpenTableRequest{Table: s.name})
+		return err == nil && strings.HasPrefix(answer.GetPolicyVersion(), fmt.Sprint(s.version, "-"))
+	})
 }
 
 func (s *site) start() *site {
-	s.daemon = daemontest.New(s.t, s.keys("local")+s.policy()+`  trusted_engines: ["uid:$UID"]`)
+	catalog := cmp.Or(s.daemonCatalog, fmt.Sprintf("tables: {%s: %q}", s.name, s.table.MetadataPath()))
+	s.daemon = daemontest.New(s.t, fmt.Sprintf(`
+keys: [{match: %s, provider: local, tables: ["%s"]}, {match: b, provider: local, tables: ["own.*"]}]
+catalog: {%s}`, tabletest.KeyID, strings.ReplaceAll(s.tables, " ", `", "`), catalog)+s.daemonPolicy()+s.daemonMore)
 	_, err := keyfile.Import(s.daemon.Path(daemontest.Keyring), tabletest.KeyID, tabletest.MasterKey(), false)
 	testutil.Must(s.t, err)
-	s.launch(s.daemon)
+	s.writePolicies()
+	s.daemon.Start()
 	s.reader = s.replica()
 	return s
 }
 
-func (s *site) keys(provider string) string {
-	return fmt.Sprintf(
-		`keys: [{match: %s, provider: %s, tables: ["%s"]}, {match: b, provider: %[2]s, tables: ["own.*"]}]`,
-		tabletest.KeyID,
-		provider,
-		strings.ReplaceAll(s.tables, " ", `", "`),
-	)
-}
-
 // replica starts another reader, by the site's fields as they are now.
 func (s *site) replica() *daemontest.Daemon {
-	d := daemontest.New(
-		s.t,
-		fmt.Sprintf("providers: {daemon: {type: upstream, address: %q}}\ncatalog: {relocate: [%q], %s}\n%s%s%s",
-			s.daemon.Addresses[0], s.table.Relocation(), s.catalog, s.keys("daemon"), s.policy(), s.more),
-	)
+	d := daemontest.New(s.t, fmt.Sprintf(`
+providers: {daemon: {type: upstream, address: %q}}
+catalog: {relocate: [%q], %s}`,
+		s.daemon.Addresses[0], s.table.Relocation(), s.catalog)+commonPolicy+s.readerRules+s.more)
 	d.Reader = tableserver.Start
-	return s.launch(d)
+	d.Start()
+	return d
 }
 
 // A user calls one reader.

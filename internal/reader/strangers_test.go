@@ -22,12 +22,8 @@ func TestAUserWhomLDAPDoesNotFindReadsNoMoreThanAMember(t *testing.T) {
 	public := rangertest.On("*.*.*").Allow("select", "group:public")
 	start := func(t *testing.T, policy rangertest.Policy) *site {
 		s := newSite(t, table).underRanger(public, policy)
-		s.more = fmt.Sprintf("groups: {ldap: {core_site: %q}}\n", directory.CoreSite())
-		// The daemon needs the groups too, or it would keep the key from ann.
-		s.start().daemon.Stop()
-		s.daemon.Configure(s.more + s.keys("local") + s.policy() + `  trusted_engines: ["uid:$UID"]`)
-		s.daemon.Start()
-		return s
+		s.daemonMore = fmt.Sprintf("groups: {ldap: {core_site: %q}}\n", directory.CoreSite())
+		return s.start()
 	}
 	for name, policy := range map[string]rangertest.Policy{
 		"mask":        rangertest.On(written+".id").Mask("MASK", "group:temps"),

@@ -14,6 +14,7 @@ import (
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/secret"
 	"github.com/keyberg/keyberg/internal/base/strictjson"
+	"github.com/keyberg/keyberg/internal/base/tableview"
 )
 
 // ticketMagic is followed by a ticket's JSON and then by its HMAC.
@@ -31,7 +32,7 @@ type ticket struct {
 	Expires  time.Time `json:"expires"`
 	// Current says that the snapshot was the table's current one when the query was planned.
 	Current bool `json:"current"`
-	// Nonce is the same for all endpoints of a query, and Shape stands for its schema.
+	// Nonce is the query's id, and so the same for all its endpoints. Shape stands for its schema.
 	Nonce string `json:"nonce"`
 	Shape []byte `json:"shape"`
 }
@@ -52,10 +53,10 @@ func (t ticket) seal(key secret.Bytes) ([]byte, error) {
 // parseTicket returns what a ticket claims, which is the caller's word until [authentic] holds.
 func parseTicket(sealed []byte) (t ticket, err error) {
 	text, ok := strings.CutPrefix(string(sealed[:max(0, len(sealed)-sha256.Size)]), ticketMagic)
-	if !ok || strictjson.Decode([]byte(text), &t) != nil || checkName(t.Query.Table) != nil {
+	if !ok || strictjson.Decode([]byte(text), &t) != nil || tableview.CheckName(t.Query.Table) != nil {
 		return ticket{}, errBadTicket
 	}
-	if t.Query.Endpoints == nil || *t.Query.Endpoints < 1 {
+	if t.Query.Endpoints == nil || *t.Query.Endpoints < 1 || len(t.Nonce) > tableview.MaxLabel {
 		return ticket{}, errBadTicket
 	}
 	// The snapshot is looked up before the HMAC can be checked, which must not show what branches and tags there are.

@@ -83,12 +83,15 @@ func TestATicketKeepsItsSnapshotAndMeetsTodaysPolicy(t *testing.T) {
 	slices.Sort(rows)
 	wantRows(t, rows, plainRows(0, 80)...)
 
-	rows, err := s.at(s.underRanger(maskedAndFiltered()...).replica(), "bob").get(tickets...)
+	s.changePolicies(maskedAndFiltered()...)
+	rows, err := s.as("bob").get(tickets...)
 	testutil.Must(t, err)
 	wantRows(t, rows, "8 xxx-n", "9 xxx-n", "10 xxx-nn", "11 xxx-nn")
-	_, err = s.at(s.underRanger(rangertest.On(written+".name").Deny("select", "bob")).replica(), "bob").get(tickets...)
+	s.changePolicies(rangertest.On(written+".name").Deny("select", "bob"))
+	_, err = s.as("bob").get(tickets...)
 	wantFailure(t, err, fault.InvalidRequest, `"name"`)
-	_, err = s.at(s.underRanger(rangertest.On(written+".*").Deny("select", "bob")).replica(), "bob").get(tickets...)
+	s.changePolicies(rangertest.On(written+".*").Deny("select", "bob"))
+	_, err = s.as("bob").get(tickets...)
 	wantFailure(t, err, fault.Denied, "may not scan")
 }
 

@@ -49,6 +49,17 @@ func (t *Table) NewestKEK() (newest KEK) {
 	return newest
 }
 
+// WrappedKEK returns a key-encryption key as the daemon takes it, or nil if the table has no sound one
+// of that id under its master key.
+func (t *Table) WrappedKEK(id string) []byte {
+	kek := t.keys[id]
+	wrapped, err := base64.StdEncoding.DecodeString(kek.EncryptedKeyMetadata)
+	if err != nil || len(wrapped) == 0 || kek.EncryptedByID == nil || *kek.EncryptedByID != t.KeyID {
+		return nil
+	}
+	return wrapped
+}
+
 // Under returns the table as it would be if its encryption.key-id were keyID.
 func (t *Table) Under(keyID string) *Table {
 	return &Table{

@@ -62,8 +62,8 @@ policy:
 	for _, user := range restricted {
 		wantRelease(t, engine.As(user), "a", key, nil)
 		wantRelease(t, plain.As(user), "a", key, client.ErrDenied)
-		wantRelease(t, declaring(t, d, client.CatalogRestrictions).As(user), "a", key, client.ErrDenied)
-		wantRelease(t, declaring(t, d, client.ReadRestrictions, client.CatalogRestrictions).As(user), "a", key, nil)
+		wantRelease(t, declaring(t, d, "catalog-restrictions").As(user), "a", key, client.ErrDenied)
+		wantRelease(t, declaring(t, d, client.ReadRestrictions, "catalog-restrictions").As(user), "a", key, nil)
 	}
 	wantRelease(t, engine.As("ann"), "a", key, nil)
 	wantRelease(t, engine.As("stranger"), "a", key, client.ErrDenied)
@@ -126,7 +126,7 @@ func TestRulesReleaseAKeyForScanning(t *testing.T) {
 	} {
 		wantRelease(t, plain.As(user), "a", key, want[0])
 		wantRelease(t, engine.As(user), "a", key, want[1])
-		wantRelease(t, declaring(t, d, client.CatalogRestrictions).As(user), "a", key, want[1])
+		wantRelease(t, declaring(t, d, "catalog-restrictions").As(user), "a", key, want[0])
 	}
 	d.Configure(rules + `    - {users: ["uid:$UID"], keys: [a], actions: [unwrap], effect: deny}`)
 	d.Start()

@@ -79,13 +79,15 @@ class Lake:
                 {"pattern": "aws:(.+)", "case": "lower"},
                 {"pattern": f"uid:{os.getuid()}", "user": "ann"},
             ],
-            "rules": [{"users": ["ann", "bo"], "keys": ["own"], "actions": ["*"]}],
         }
         if ranger:
-            self._policy["ranger"] = {"file": self.path("hive.json")}
+            rights = {
+                "rules": [{"users": ["ann", "bo"], "keys": ["own"], "actions": ["*"]}],
+                "ranger": {"file": self.path("hive.json")},
+            }
         else:
-            self._policy["rules"] = [{"users": ["bo"], "keys": ["master-1"], "actions": ["scan"]}]
-        self.daemon = self._start_daemon()
+            rights = {"rules": [{"users": ["bo"], "keys": ["master-1"], "actions": ["scan"]}]}
+        self.daemon = self._start_daemon(rights)
 
     def path(self, name):
         return str(self.folder / name)
@@ -103,19 +105,23 @@ class Lake:
             ],
             "jwt": {"test": issuer | {"jwks_file": self.path("jwks.json")}},
             "providers": {"only": provider},
-            "keys": [{"match": "master-1", "provider": "only", "tables": self._tables}],
             "policy": dict(self._policy),
             "audit": {"path": "audit.jsonl"},
         }
 
-    def _start_daemon(self):
+    def _start_daemon(self, rights):
         self.aws_port = free_port()
         config = self._config({"type": "keyring", "path": "keyring.json"})
         tls = {"cert_file": self.path("daemon.crt"), "key_file": self.path("daemon.key")}
         aws = {"address": f"127.0.0.1:{self.aws_port}", "protocol": "aws-kms", "tls": tls}
         config["listen"].insert(0, aws)
         config["access_keys"] = {name: {"secret": "dummy-secret"} for name in ("ANN", "BO")}
-        config["keys"].append({"match": "own", "provider": "only"})
+        config["keys"] = [
+            {"match": "master-1", "provider": "only", "tables": self._tables},
+            {"match": "own", "provider": "only"},
+        ]
+        config["catalog"] = {"tables": {"sales.customers": str(CUSTOMERS / METADATA)}}
+        config["policy"] |= rights
         config["policy"]["trusted_engines"] = ["cert:CN=reader"]
         config["policy"]["impersonation"] = [{"original_user": "cert:CN=reader", "new_user": ".*"}]
         daemon = self._new(json.dumps(config), keys=["own"], start=False)

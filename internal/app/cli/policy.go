@@ -60,13 +60,13 @@ The exit status is 0 for allow, 1 for deny, and 2 if it cannot tell.`,
 	cmdkit.TextFlag(cmd, &f.table, "table", "the table, as `DB.TABLE`")
 	cmdkit.TextFlag(cmd, &f.column, "column", "the `NAME` of one of its columns")
 	cmdkit.Flag(cmd, &f.capability, knownCapability, "capability",
-		"take the caller to declare this `NAME`: catalog-restrictions or read-restrictions")
+		"take the caller to declare this `NAME`: read-restrictions")
 	return cmdkit.Group(&cobra.Command{Use: "policy", Short: "Work with the policy", Example: example}, cmd)
 }
 
 func knownCapability(name string) (string, error) {
-	if name != wire.CatalogRestrictions && name != wire.ReadRestrictions {
-		return "", fmt.Errorf("it must be %s or %s", wire.CatalogRestrictions, wire.ReadRestrictions)
+	if name != wire.ReadRestrictions {
+		return "", fmt.Errorf("it must be %s", wire.ReadRestrictions)
 	}
 	return name, nil
 }

@@ -37,7 +37,7 @@ func nodeConfig(cfg *config.Reader, tables *reader.Reader) (node.Config, error) 
 		return node.Config{}, err
 	}
 	return node.Config{
-		Shared: &cfg.Shared,
+		Shared: cfg.ForGate(),
 		Fixed:  map[string]any{"scans": cfg.Scans},
 		Adopt:  func(svc *service.Service) { tables.Configure(svc, &cfg.Catalog) },
 	}, nil

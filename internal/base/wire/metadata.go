@@ -31,13 +31,8 @@ const (
 	BinarySuffix = "-bin"
 )
 
-// The capabilities.
-const (
-	// ReadRestrictions is that of an engine that applies all of a user's row filters and masks.
-	ReadRestrictions = "read-restrictions"
-	// CatalogRestrictions is that of one that applies a catalog's, and none of Ranger's.
-	CatalogRestrictions = "catalog-restrictions"
-)
+// ReadRestrictions is the capability of an engine that applies all of a user's row filters and masks.
+const ReadRestrictions = "read-restrictions"
 
 // AppendMetadata adds a value to ctx's outgoing metadata, unless it is empty.
 func AppendMetadata(ctx context.Context, key, value string) context.Context {

@@ -12,9 +12,11 @@ import (
 type Line struct {
 	Time      time.Time `json:"time"`
 	RequestID string    `json:"request_id"`
-	Caller    string    `json:"caller"`
-	User      string    `json:"user,omitempty"`
-	Source    string    `json:"source,omitempty"`
+	// QueryID is the same for all the lines of one scan, in the reader and in the daemon.
+	QueryID string `json:"query_id,omitempty"`
+	Caller  string `json:"caller"`
+	User    string `json:"user,omitempty"`
+	Source  string `json:"source,omitempty"`
 	// Capabilities are what the caller declared.
 	Capabilities string `json:"capabilities,omitempty"`
 	Action       string `json:"action"`
@@ -35,11 +37,40 @@ type Line struct {
 	Fingerprints   []string `json:"fingerprints,omitempty"`
 	// Count is how many keys of a batch the line stands for.
 	Count int `json:"count,omitempty"`
+	Scan
 	// Outcome is "OK", or the reason of the failure.
 	Outcome string `json:"outcome"`
 	// Why is the cause of a refusal. If that shows the policy, the caller is not told it.
 	Why    string `json:"why,omitempty"`
 	Cached bool   `json:"cached"`
+}
+
+// A Scan is what a user was allowed to see of a table. It never has the user's own filter.
+type Scan struct {
+	// Columns are all that she may see in the daemon's line, and those that are sent in the reader's.
+	Columns []string `json:"columns,omitempty"`
+	// Each of Masks is as in "card=MASK_HASH".
+	Masks []string `json:"masks,omitempty"`
+	// Filter is Ranger's SQL, and CatalogFilter the catalog's expression.
+	Filter        string   `json:"filter,omitempty"`
+	CatalogFilter string   `json:"catalog_filter,omitempty"`
+	Policies      []string `json:"policies,omitempty"`
+	PolicyVersion string   `json:"policy_version,omitempty"`
+	// Rows is set only in the line at an endpoint's end.
+	Rows *int64 `json:"rows,omitempty"`
+}
+
+func (s *Scan) appendTo(b []byte) []byte {
+	b = appendList(b, `,"columns":[`, s.Columns)
+	b = appendList(b, `,"masks":[`, s.Masks)
+	b = appendOptional(b, `,"filter":`, s.Filter)
+	b = appendOptional(b, `,"catalog_filter":`, s.CatalogFilter)
+	b = appendList(b, `,"policies":[`, s.Policies)
+	b = appendOptional(b, `,"policy_version":`, s.PolicyVersion)
+	if s.Rows != nil {
+		b = strconv.AppendInt(append(b, `,"rows":`...), *s.Rows, 10)
+	}
+	return b
 }
 
 // Fingerprint returns the start of a wrapped key's SHA-256, or "" for no key.
@@ -56,6 +87,7 @@ func Fingerprint(wrapped []byte) string {
 func (l *Line) appendTo(b []byte) []byte {
 	b = append(l.Time.AppendFormat(append(b, lineStart+`"`...), time.RFC3339Nano), '"')
 	b = appendText(append(b, `,"request_id":`...), l.RequestID)
+	b = appendOptional(b, `,"query_id":`, l.QueryID)
 	b = appendText(append(b, `,"caller":`...), l.Caller)
 	b = appendOptional(b, `,"user":`, l.User)
 	b = appendOptional(b, `,"source":`, l.Source)
@@ -76,6 +108,7 @@ func (l *Line) appendTo(b []byte) []byte {
 	if l.Count != 0 {
 		b = strconv.AppendInt(append(b, `,"count":`...), int64(l.Count), 10)
 	}
+	b = l.Scan.appendTo(b)
 	b = appendText(append(b, `,"outcome":`...), l.Outcome)
 	b = appendOptional(b, `,"why":`, l.Why)
 	return append(strconv.AppendBool(append(b, `,"cached":`...), l.Cached), "}\n"...)

@@ -14,8 +14,10 @@ func FuzzLineIsWhatMarshalGives(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, count int) {
 		line := Line{Time: time.Now().UTC(), Count: count, Cached: count > 0}
-		for _, field := range reflect.ValueOf(&line).Elem().Fields() {
-			switch field.Interface().(type) {
+		for _, described := range reflect.VisibleFields(reflect.TypeFor[Line]()) {
+			switch field := reflect.ValueOf(&line).Elem().FieldByIndex(described.Index); field.Interface().(type) {
+			case *int64:
+				field.Set(reflect.ValueOf(new(int64(count))))
 			case string:
 				field.SetString(text)
 			case []string:

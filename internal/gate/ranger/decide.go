@@ -64,16 +64,27 @@ func (p *Policies) Tables(s identity.Principal, access string, tables []string) 
 
 func (p *Policies) searchTables(s identity.Principal, access string, tables []string) Decision {
 	return p.memoized('t', s, access, tables, func(a *evaluator) Decision {
-		d := a.decideWholeTables(access, tables)
-		// "hive.sales.orders" may be a catalog's name before sales.orders, whose masks must not be missed.
-		if shorter := withoutCatalog(tables); d.Allowed && len(shorter) > 0 {
-			if other := a.decideWholeTables(access, shorter); other.Denied {
-				other.Why = "the first part of a table's name may be a catalog's, and without it " + other.Why
-				return other
-			}
-		}
-		return d
+		return a.decideEitherReading(access, tables, nil)
 	})
+}
+
+// TablesBut is [Policies.Tables] for select on all that a pattern could name but one table.
+func (p *Policies) TablesBut(s identity.Principal, pattern, table string) Decision {
+	return p.memoized('b', s, "select", []string{pattern, table}, func(a *evaluator) Decision {
+		return a.decideEitherReading("select", []string{pattern}, []string{table})
+	})
+}
+
+func (a *evaluator) decideEitherReading(access string, tables, exempt []string) Decision {
+	d := a.decideWholeTables(access, tables, exempt)
+	// "hive.sales.orders" may be a catalog's name before sales.orders, whose masks must not be missed.
+	if shorter := withoutCatalog(tables); d.Allowed && len(shorter) > 0 {
+		if other := a.decideWholeTables(access, shorter, withoutCatalog(exempt)); other.Denied {
+			other.Why = "the first part of a table's name may be a catalog's, and without it " + other.Why
+			return other
+		}
+	}
+	return d
 }
 
 // withoutCatalog returns the names that have more than two parts, without the first.
@@ -86,14 +97,30 @@ func withoutCatalog(tables []string) (shorter []string) {
 	return shorter
 }
 
-func (a *evaluator) decideWholeTables(access string, tables []string) Decision {
+func (a *evaluator) decideWholeTables(access string, tables, exempt []string) Decision {
 	return a.decideTables(access, tables, func(access string, questions [][]part, roots []part) Decision {
 		ask := func(typ int32, depth int) ruleSet {
-			return a.ruleSet(typ, access, chains[Hive][0][:depth], roots, false)
+			c := a.ruleSet(typ, access, chains[Hive][0][:depth], roots, false)
+			for _, table := range exempt {
+				c.grants = append(c.grants, a.exemption(table))
+			}
+			return c
 		}
 		return judge(access, questions,
 			ask(accessPolicy, 3), ask(accessPolicy, 2), ask(maskPolicy, 3), ask(filterPolicy, 2))
 	})
+}
+
+// exemption returns a grant on one table that overrides every policy.
+func (a *evaluator) exemption(name string) *rule {
+	database, table := tablename.Split(name)
+	chain := chains[Hive][0]
+	levels := []level{
+		{literals: []string{a.def.fold(chain[0], database)}},
+		{literals: []string{a.def.fold(chain[1], table)}},
+		{all: true},
+	}
+	return &rule{levels: levels, rank: math.MaxInt64, finding: known(true), policy: &policy{label: "the exemption"}}
 }
 
 // decideTables asks about all the columns of tables. The roots are their databases.

@@ -33,7 +33,7 @@ import (
 
 const rows = "id,name\n0,row-0\n1,row-1\n"
 
-// names are sorted, and all lead to one table. Only those that end in "written" fit its folder.
+// names are sorted, and all lead to one table.
 var names = []string{
 	"a b.é+t", "sales.1", "sales.2", "sales.3", "sales.eu.north.t", "sales.eu.written", "sales.us.t", "sales.地域 1.t",
 }
@@ -139,20 +139,25 @@ func (l *lab) testReader(t *testing.T) {
 	c.AddUser("ann", "")
 	c.Restrict("ann", "sales.eu.written",
 		`{"required-row-filter": {"type": "eq", "left": {"type": "reference", "id": 1}, "right": 1}}`)
-	const common = `
-keys: [{match: master-1, provider: %s, tables: ["sales.eu.*"]}]
+	const users = `
 policy:
   impersonation: [{original_user: "uid:$UID", new_user: ann}]
-  rules: [{users: [ann], keys: ["*"], actions: [scan]}, {users: ["uid:$UID"], actions: [admin]}]
 `
-	daemon := daemontest.New(t, fmt.Sprintf(common, "local")+`  trusted_engines: ["uid:$UID"]`)
+	// All the names hold one key, so ann may scan one of them only as she has no restriction on the others.
+	daemon := daemontest.New(t, fmt.Sprintf(`
+keys: [{match: master-1, provider: local, tables: ["sales.eu.*"]}]
+catalog: {url: %q}`, l.url)+users+`  trusted_engines: ["uid:$UID"]
+  rules:
+    - {users: [ann], keys: ["*"], actions: [scan, unwrap]}
+    - {users: [ann], tables: [sales.eu.written], actions: [unwrap], effect: deny}
+`)
 	_, err := keyfile.Import(daemon.Path(daemontest.Keyring), tabletest.KeyID, tabletest.MasterKey(), false)
 	testutil.Must(t, err)
 	daemon.Start()
-	reader := daemontest.New(t, fmt.Sprintf(common+`
+	reader := daemontest.New(t, fmt.Sprintf(users+`
 providers: {daemon: {type: upstream, address: %q}}
 catalog: {url: %q, login: exchange, credential_file: %q, relocate: [%q]}
-`, "daemon", daemon.Addresses[0], c.URL, certtest.File(t, "reader:dummy"), l.table.Relocation()))
+`, daemon.Addresses[0], c.URL, certtest.File(t, "reader:dummy"), l.table.Relocation()))
 	reader.Reader = tableserver.Start
 	reader.Start()
 

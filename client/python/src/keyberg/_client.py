@@ -51,8 +51,7 @@ class Client:
         source: This pod or job, for the audit log. By default $KEYBERG_SOURCE.
         tags: These help the daemon to choose a resource group. None may hold a comma.
         capabilities: What this program promises the daemon. An engine that itself applies
-            a catalog's row filters and column masks names "catalog-restrictions", and one
-            that applies Ranger's too "read-restrictions".
+            all of a user's row filters and column masks names "read-restrictions".
         wait: How many seconds a call keeps trying while no daemon answers.
         timeout: How many seconds a daemon may take over a key call. Streams have no limit.
         tls_ca_file: The CAs that signed the daemon's certificate. By default the system's.
