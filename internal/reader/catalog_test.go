@@ -72,6 +72,22 @@ func TestTheCatalogsRestrictionsAndRangersBothHold(t *testing.T) {
 	wantRows(t, s.start().as("bob").rows(command(written)), "1 xxx-n", "2 xxx-n")
 }
 
+func TestOneCatalogServesTheDaemonAndTheReader(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{})).underRanger()
+	s.tables = "sales.*"
+	c := s.withCatalog()
+	c.Register("sales.copy", s.table.MetadataPath())
+	c.Restrict("bob", written, "{"+idBelow3+"}")
+	s.daemonCatalog = fmt.Sprintf("url: %q, token_file: %q", c.URL, certtest.File(t, readersOwn))
+	s.daemonRules = "    - {users: [bob], tables: [" + written + "], actions: [unwrap], effect: deny}\n"
+	bob := s.start().as("bob")
+	wantRows(t, bob.rows(command(written)), plainRows(0, 3)...)
+	wantFailure(t, bob.refusal(command("sales.copy")), fault.Denied, "may not scan")
+	wantRows(t, bob.listing(), written+" id name")
+	wantDenied(t, s.rawKey("bob"), "")
+}
+
 func TestOnlyTheUsersOwnTokenIsForwarded(t *testing.T) {
 	t.Parallel()
 	issuer, ca := certtest.NewIssuer(t), certtest.NewCA(t)
@@ -221,7 +237,7 @@ func TestTheSameFilesUnderAnotherNameAreRefused(t *testing.T) {
 	} {
 		c.Register(name, s.table.MetadataPath())
 		wantFailure(t, bob.refusal(command(name)), fault.Denied, "may not scan")
-		wantLogged(t, s.reader, why)
+		wantWhy(t, s.reader, why)
 	}
 
 	// This daemon's catalog lacks the copy, so no right is enough for it.
