@@ -265,7 +265,7 @@ func (c *Client) DescribeKey(ctx context.Context, req DescribeRequest) (Descript
 type TableKeys struct {
 	// Protected says that the name belongs under a master key, even if the caller may use none of them.
 	Protected bool
-	// KeyIDs are those that the caller may use. A new table takes the first.
+	// KeyIDs are those that the caller may use.
 	KeyIDs []string
 	// Patterns stand for more key ids, with a star for any run of characters.
 	Patterns []string

@@ -1024,7 +1024,7 @@ type FindTableKeysResponse struct {
 	// even when none is. Always false from a daemon that reads no catalog.
 	IsProtected bool `protobuf:"varint,1,opt,name=is_protected,json=isProtected,proto3" json:"is_protected,omitempty"`
 	// The ids of those routes, in the config's order, less the ones that the
-	// caller may not use in any way. A new table takes the first.
+	// caller may not use in any way.
 	KeyIds []string `protobuf:"bytes,2,rep,name=key_ids,json=keyIds,proto3" json:"key_ids,omitempty"`
 	// Those routes whose match has a star, which stands for any run of characters.
 	KeyIdPatterns []string `protobuf:"bytes,3,rep,name=key_id_patterns,json=keyIdPatterns,proto3" json:"key_id_patterns,omitempty"`

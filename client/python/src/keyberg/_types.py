@@ -23,7 +23,7 @@ class Key:
 class TableKeys:
     """The master keys that a table of some name must have one of, if it is `protected`.
 
-    `key_ids` are those that the caller may use, and a new table takes the first.
+    `key_ids` are those that the caller may use.
     `patterns` stand for more, with a star for any run of characters.
     """
 

@@ -30,9 +30,16 @@ final class Caller {
   private static final long MAX_PAUSE = TimeUnit.MILLISECONDS.toNanos(250);
 
   private final Settings settings;
+  private final String table;
 
-  Caller(Settings settings) {
+  /** The table is a hint for the daemon, and may be empty. */
+  Caller(Settings settings, String table) {
     this.settings = settings;
+    this.table = table;
+  }
+
+  Caller forTable(String name) {
+    return new Caller(settings, name);
   }
 
   Duration timeout() {
@@ -86,6 +93,7 @@ final class Caller {
     Metadata headers = new Metadata();
     put(headers, "keyberg-user", user());
     put(headers, "keyberg-source", settings.source());
+    put(headers, "keyberg-table", table);
     put(headers, "keyberg-tags", settings.tags());
     put(headers, "keyberg-capabilities", settings.capabilities());
     TraceContext.addTo((name, value) -> put(headers, name, value));

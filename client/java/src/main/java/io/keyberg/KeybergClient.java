@@ -2,9 +2,14 @@ package io.keyberg;
 
 import com.google.common.collect.Lists;
 import com.google.protobuf.ByteString;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
 import io.keyberg.v1.BatchUnwrapKeysRequest;
+import io.keyberg.v1.FindTableKeysRequest;
+import io.keyberg.v1.FindTableKeysResponse;
 import io.keyberg.v1.GenerateKeyRequest;
 import io.keyberg.v1.GenerateKeyResponse;
+import io.keyberg.v1.KeyServiceGrpc.KeyServiceBlockingStub;
 import io.keyberg.v1.ListKeysRequest;
 import io.keyberg.v1.ListKeysResponse;
 import io.keyberg.v1.RewrapKeyRequest;
@@ -51,8 +56,13 @@ public final class KeybergClient {
    */
   public KeybergClient(Map<String, String> settings) {
     Settings parsed = Settings.parse(settings, System.getenv());
-    caller = new Caller(parsed);
+    caller = new Caller(parsed, "");
     defaultMode = parsed.mode();
+  }
+
+  private KeybergClient(Caller caller, Mode defaultMode) {
+    this.caller = caller;
+    this.defaultMode = defaultMode;
   }
 
   /** Returns a builder with every setting at its default. */
@@ -67,6 +77,14 @@ public final class KeybergClient {
    */
   public String user() {
     return caller.user();
+  }
+
+  /**
+   * Returns a client whose calls name the table that they are for, as in {@code sales.orders}. The
+   * hint helps the daemon to find a new table's key, and never gives a right.
+   */
+  public KeybergClient forTable(String table) {
+    return new KeybergClient(caller.forTable(Objects.requireNonNull(table, "table")), defaultMode);
   }
 
   /** Makes a random data key of 16, 24, 32 or 64 bytes, and wraps it under a master key. */
@@ -145,7 +163,11 @@ public final class KeybergClient {
   }
 
   private static DataKey unwrapped(UnwrapKeyRequest request, UnwrapKeyResponse response) {
-    return new DataKey(response.getPlaintextKey(), request.getWrappedKey(), response.getTtl());
+    return new DataKey(
+        response.getPlaintextKey(),
+        request.getWrappedKey(),
+        response.getTtl(),
+        response.getTablesList());
   }
 
   /**
@@ -189,6 +211,28 @@ public final class KeybergClient {
       token = page.getNextPageToken();
     } while (!token.isEmpty());
     return ids;
+  }
+
+  /**
+   * Tells which master keys protect a table's name, whether or not the table exists. A daemon that
+   * is too old for the question protects none.
+   */
+  public TableProtection findTableKeys(String table) {
+    FindTableKeysRequest request =
+        FindTableKeysRequest.newBuilder().setTable(Wire.text("table", table)).build();
+    return new TableProtection(caller.call(keys -> findTableKeys(keys, request)));
+  }
+
+  private static FindTableKeysResponse findTableKeys(
+      KeyServiceBlockingStub keys, FindTableKeysRequest request) {
+    try {
+      return keys.findTableKeys(request);
+    } catch (StatusRuntimeException e) {
+      if (e.getStatus().getCode() == Status.Code.UNIMPLEMENTED) {
+        return FindTableKeysResponse.getDefaultInstance();
+      }
+      throw e;
+    }
   }
 
   /** Returns a stream that encrypts into {@code destination}, once the daemon has accepted it. */

@@ -144,6 +144,7 @@ class JarIT extends DaemonCase {
             "Status",
             "StreamForm",
             "TableGuard",
+            "TableProtection",
             "WrappedKey"),
         found);
   }

@@ -4,6 +4,7 @@ import com.google.gson.annotations.SerializedName;
 import java.util.regex.Pattern;
 import org.apache.iceberg.encryption.EncryptedKey;
 import org.apache.iceberg.io.FileIO;
+import org.apache.iceberg.io.InputFile;
 
 /**
  * Encrypts the files of one table that Iceberg would leave in plaintext: its statistics, its
@@ -24,11 +25,13 @@ final class AuxiliaryFileIO extends WholeFileIO {
       @SerializedName("key-id") String kekId) {}
 
   private final FileIO storage;
+  private final String table;
   private final String uuid;
   private final TableEncryption encryption;
 
-  AuxiliaryFileIO(FileIO storage, String uuid, TableEncryption encryption) {
+  AuxiliaryFileIO(FileIO storage, String table, String uuid, TableEncryption encryption) {
     this.storage = storage;
+    this.table = table;
     this.uuid = uuid;
     this.encryption = encryption;
   }
@@ -36,6 +39,12 @@ final class AuxiliaryFileIO extends WholeFileIO {
   @Override
   FileIO storage() {
     return storage;
+  }
+
+  /** An executor may open the table's encrypted metadata.json through this. */
+  @Override
+  public InputFile newInputFile(String path) {
+    return TableName.using(table, () -> super.newInputFile(path));
   }
 
   @Override

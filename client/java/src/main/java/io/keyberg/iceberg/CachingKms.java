@@ -3,6 +3,7 @@ package io.keyberg.iceberg;
 import io.keyberg.DataKey;
 import java.nio.ByteBuffer;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.apache.iceberg.encryption.KeyManagementClient;
 
@@ -20,6 +21,8 @@ final class CachingKms implements KeyManagementClient {
   private final KeybergKeyManagementClient daemon;
   // No key travels with a serialized table.
   private transient Map<Wrapped, Entry> cache;
+  // This outlasts the cache, which may keep nothing at all.
+  private transient Map<ByteBuffer, List<String>> tables;
 
   CachingKms(KeybergKeyManagementClient daemon) {
     this.daemon = daemon;
@@ -49,6 +52,11 @@ final class CachingKms implements KeyManagementClient {
     return ByteBuffer.wrap(key.plaintext());
   }
 
+  /** Returns the tables that held a key when the daemon was last asked for it. */
+  synchronized List<String> tablesOf(ByteBuffer wrapped) {
+    return tables == null ? List.of() : tables.getOrDefault(wrapped, List.of());
+  }
+
   private synchronized DataKey recall(Wrapped wrapped) {
     if (cache == null) {
       return null;
@@ -62,8 +70,10 @@ final class CachingKms implements KeyManagementClient {
   private synchronized void remember(String keyId, DataKey key, long startNanos) {
     if (cache == null) {
       cache = new HashMap<>();
+      tables = new HashMap<>();
     }
     Wrapped wrapped = new Wrapped(keyId, ByteBuffer.wrap(key.wrapped()));
     cache.put(wrapped, new Entry(key, startNanos + key.ttl().toNanos()));
+    tables.put(wrapped.bytes(), key.tables());
   }
 }

@@ -4,6 +4,7 @@ import java.util.Map;
 import java.util.Objects;
 import org.apache.iceberg.BaseMetastoreTableOperations;
 import org.apache.iceberg.BaseTable;
+import org.apache.iceberg.Table;
 import org.apache.iceberg.TableMetadata;
 import org.apache.iceberg.TableOperations;
 import org.apache.iceberg.catalog.TableIdentifier;
@@ -20,6 +21,7 @@ final class Draft implements TableOperations {
   private static final String HIVE = "org.apache.iceberg.hive.HiveTableOperations";
 
   private final EncryptingCatalog catalog;
+  private final TableIdentifier identifier;
   private final String name;
   private final TableOperations stored;
   private final TableMetadata base;
@@ -28,11 +30,15 @@ final class Draft implements TableOperations {
   /** Begins with the table as the catalog has it now. */
   Draft(EncryptingCatalog catalog, TableIdentifier identifier) {
     catalog.invalidateTable(identifier);
-    if (!(catalog.delegate().loadTable(identifier) instanceof BaseTable table)) {
+    Table loaded =
+        TableName.using(
+            catalog.inner().nameOf(identifier), () -> catalog.delegate().loadTable(identifier));
+    if (!(loaded instanceof BaseTable table)) {
       throw new IllegalArgumentException(
           "keyberg: " + identifier + " has no files of its own; name the table that it describes");
     }
     this.catalog = catalog;
+    this.identifier = identifier;
     name = table.name();
     stored = table.operations();
     base = stored.current();
@@ -58,7 +64,7 @@ final class Draft implements TableOperations {
 
   /** Returns the draft as a table that encrypts, and whose commits change only the draft. */
   BaseTable table() {
-    return new BaseTable(catalog.inner().wrap(this, name), name);
+    return new BaseTable(catalog.inner().wrap(this, identifier, name), name);
   }
 
   /**
@@ -73,7 +79,7 @@ final class Draft implements TableOperations {
       if (isHive() && !Objects.equals(TableKeys.keyId(base), TableKeys.keyId(metadata))) {
         publishKeyIdToHive();
       } else {
-        stored.commit(base, metadata);
+        TableName.using(catalog.inner().nameOf(identifier), () -> stored.commit(base, metadata));
       }
     } catch (CommitFailedException e) {
       metadata.snapshots().stream()

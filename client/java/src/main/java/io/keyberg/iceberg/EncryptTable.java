@@ -77,7 +77,10 @@ public final class EncryptTable {
     this.rewriter = rewriter;
   }
 
-  /** Names the master key. A table that has a key id or keys needs none, and accepts no other. */
+  /**
+   * Names the master key. A table that has a key id or keys needs none, and accepts no other. Nor
+   * does one for whose name the daemon has one key.
+   */
   public EncryptTable keyId(String id) {
     if (id != null && id.isBlank()) {
       throw new IllegalArgumentException("keyberg: key_id is empty; name a master key");
@@ -124,7 +127,9 @@ public final class EncryptTable {
   }
 
   private Result run(TableIdentifier table, boolean isNamed) {
-    EncryptionStart start = new EncryptionStart(catalog.inner().kms(), keyId, rekeyBefore, isNamed);
+    EncryptionStart start =
+        new EncryptionStart(
+            catalog.inner().kms(table), catalog.inner().rule(table), keyId, rekeyBefore, isNamed);
     return new EncryptionRun(catalog, table, rewriter).run(start);
   }
 }

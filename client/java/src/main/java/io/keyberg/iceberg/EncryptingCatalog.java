@@ -3,6 +3,7 @@ package io.keyberg.iceberg;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.Map;
+import java.util.function.Supplier;
 import org.apache.iceberg.BaseMetadataTable;
 import org.apache.iceberg.BaseTable;
 import org.apache.iceberg.CatalogUtil;
@@ -11,6 +12,7 @@ import org.apache.iceberg.MetadataTableUtils;
 import org.apache.iceberg.Schema;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableMetadata;
+import org.apache.iceberg.TableMetadataParser;
 import org.apache.iceberg.catalog.Catalog;
 import org.apache.iceberg.catalog.LoadContext;
 import org.apache.iceberg.catalog.TableIdentifier;
@@ -26,8 +28,9 @@ import org.apache.iceberg.rest.RESTCatalog;
  * {@code keyberg.catalog-type} or {@code keyberg.catalog-impl} names the catalog inside, which gets
  * all the other settings.
  *
- * <p>A table is encrypted if it has the property {@code encryption.key-id}. Its data, manifests and
- * keys are what Iceberg's Hive catalog would write. It needs Iceberg 1.12.
+ * <p>A table is encrypted if it has the property {@code encryption.key-id}, which a new one gets if
+ * a route of the daemon names it. Its data, manifests and keys are what Iceberg's Hive catalog
+ * would write. It needs Iceberg 1.12.
  */
 public final class EncryptingCatalog extends ForwardingCatalog
     implements Configurable<Object>, Closeable {
@@ -67,31 +70,66 @@ public final class EncryptingCatalog extends ForwardingCatalog
 
   @Override
   public Table loadTable(TableIdentifier identifier) {
-    return wrap(identifier, delegate().loadTable(identifier));
+    return open(identifier, () -> delegate().loadTable(identifier));
   }
 
   @Override
   public Table loadTable(TableIdentifier identifier, LoadContext context) {
-    return wrap(identifier, delegate().loadTable(identifier, context));
+    return open(identifier, () -> delegate().loadTable(identifier, context));
   }
 
   @Override
   public Table registerTable(TableIdentifier identifier, String metadataLocation) {
-    return wrap(identifier, delegate().registerTable(identifier, metadataLocation));
+    checkRegistration(identifier, metadataLocation);
+    return open(identifier, () -> delegate().registerTable(identifier, metadataLocation));
   }
 
   @Override
   public Table registerTable(
       TableIdentifier identifier, String metadataLocation, boolean overwrite) {
-    return wrap(identifier, delegate().registerTable(identifier, metadataLocation, overwrite));
+    checkRegistration(identifier, metadataLocation);
+    return open(
+        identifier, () -> delegate().registerTable(identifier, metadataLocation, overwrite));
   }
 
-  private Table wrap(TableIdentifier identifier, Table table) {
+  /** The file is read first, because even a brief registration makes a table a key's holder. */
+  private void checkRegistration(TableIdentifier identifier, String metadataLocation) {
+    KeyRule rule = inner().rule(identifier);
+    if (!rule.ask(null).isProtected()) {
+      return;
+    }
+    try (FileIO io = inner().openFileIO()) {
+      TableMetadata metadata =
+          TableName.using(rule.table(), () -> TableMetadataParser.read(io, metadataLocation));
+      rule.checkArrival(TableKeys.keyId(metadata));
+    }
+  }
+
+  @Override
+  public void renameTable(TableIdentifier from, TableIdentifier to) {
+    KeyRule rule = inner().rule(to);
+    // A plain table may step aside under its staging name, so that dbt can replace it.
+    boolean keepsRule = TableName.base(inner().nameOf(from)).equals(TableName.base(rule.table()));
+    if (!keepsRule && rule.ask(null).isProtected()) {
+      rule.checkArrival(loadTable(from).properties().get(TableSettings.KEY_ID));
+    }
+    delegate().renameTable(from, to);
+  }
+
+  private Table open(TableIdentifier identifier, Supplier<Table> load) {
+    MetadataTableType type = MetadataTableType.from(identifier.name());
+    boolean seemsMetadata = type != null && identifier.namespace().length() > 1;
+    String hint = inner().nameOf(seemsMetadata ? parent(identifier) : identifier);
+    Table table = TableName.using(hint, load);
     if (table instanceof BaseMetadataTable metadataTable) {
       return MetadataTableUtils.createMetadataTableInstance(
-          inner().wrap(metadataTable.table()), MetadataTableType.from(identifier.name()));
+          inner().wrap(parent(identifier), metadataTable.table()), type);
     }
-    return inner().wrap(table);
+    return inner().wrap(identifier, table);
+  }
+
+  private static TableIdentifier parent(TableIdentifier metadataTable) {
+    return TableIdentifier.of(metadataTable.namespace().levels());
   }
 
   @Override

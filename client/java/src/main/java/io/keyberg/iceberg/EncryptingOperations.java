@@ -31,6 +31,8 @@ final class EncryptingOperations implements TableOperations {
   private final TableOperations inner;
   private final String name;
   private final KeyManagementClient kms;
+  private final KeyRule rule;
+  private final OwnKeys ownKeys;
   private final boolean canEncryptMetadata;
 
   // These are guarded by this object's lock, which is never held during a call to a server.
@@ -42,10 +44,17 @@ final class EncryptingOperations implements TableOperations {
   private List<Snapshot> expired = List.of();
 
   EncryptingOperations(
-      TableOperations inner, String name, KeyManagementClient kms, boolean canEncryptMetadata) {
+      TableOperations inner,
+      String name,
+      KeyManagementClient kms,
+      KeyRule rule,
+      OwnKeys ownKeys,
+      boolean canEncryptMetadata) {
     this.inner = inner;
     this.name = name;
     this.kms = kms;
+    this.rule = rule;
+    this.ownKeys = ownKeys;
     this.canEncryptMetadata = canEncryptMetadata;
   }
 
@@ -53,14 +62,18 @@ final class EncryptingOperations implements TableOperations {
     return kms;
   }
 
+  KeyRule rule() {
+    return rule;
+  }
+
   @Override
   public TableMetadata current() {
-    return remember(inner.current());
+    return remember(TableName.using(rule.table(), inner::current));
   }
 
   @Override
   public TableMetadata refresh() {
-    TableMetadata refreshed = remember(inner.refresh());
+    TableMetadata refreshed = remember(TableName.using(rule.table(), inner::refresh));
     synchronized (this) {
       // Iceberg's manager would keep its keys for an hour.
       latestAccess = null;
@@ -80,11 +93,14 @@ final class EncryptingOperations implements TableOperations {
   @Override
   public void commit(TableMetadata base, TableMetadata metadata) {
     TableMetadata prepared = base == metadata ? metadata : prepare(base, metadata);
+    if (prepared.changes().stream().anyMatch(MetadataUpdate.AddSnapshot.class::isInstance)) {
+      rule.checkWrite(TableKeys.keyId(prepared));
+    }
     if (TableKeys.keyId(prepared) != null) {
       CommitCheck check = new CommitCheck(new BaseTable(temp(prepared), name), inner.io());
       prepared.changes().forEach(check::check);
     }
-    inner.commit(base, prepared);
+    TableName.using(rule.table(), () -> inner.commit(base, prepared));
     noteExpired(base, prepared);
     synchronized (this) {
       metadataWasEncrypted = TableSettings.encryptsMetadata(prepared.properties());
@@ -112,6 +128,7 @@ final class EncryptingOperations implements TableOperations {
     Map<String, String> before = base == null ? Map.of() : base.properties();
     TableSettings.checkChange(before, metadata.properties(), canEncryptMetadata);
     if (base == null) {
+      rule.checkNew(TableKeys.keyId(metadata));
       return TableKeys.withKek(metadata, kms);
     }
     checkStored(base);
@@ -127,7 +144,7 @@ final class EncryptingOperations implements TableOperations {
             + " system.rewrap_keys",
         name,
         keyId);
-    return TableKeys.withKek(TableKeys.keepKeks(base, metadata), kms);
+    return ownKeys.forMetadata(TableKeys.withKek(TableKeys.keepKeks(base, metadata), kms));
   }
 
   /**
@@ -193,13 +210,13 @@ final class EncryptingOperations implements TableOperations {
     }
     KeyManagementClient refreshing = new RefreshingKms(kms, this, TableKeys.keks(keys));
     TableEncryption encryption =
-        new TableEncryption(keys, keyId, TableKeys.keyLength(metadata), refreshing);
+        new TableEncryption(keys, keyId, TableKeys.keyLength(metadata), refreshing, ownKeys);
     // Hive's FileIO holds a manager of its own, which need not travel to the executors.
     FileIO bare =
         storage instanceof EncryptingFileIO
             ? EncryptingFileIO.combine(storage, PlaintextEncryptionManager.instance())
             : storage;
-    FileIO auxiliary = new AuxiliaryFileIO(bare, metadata.uuid(), encryption);
+    FileIO auxiliary = new AuxiliaryFileIO(bare, rule.table(), metadata.uuid(), encryption);
     FileIO expiry = new ExpiryFileIO(auxiliary, encryption, () -> snapshotsByList(metadata));
     return new Access(metadata, encryption, EncryptingFileIO.combine(expiry, encryption));
   }
@@ -220,12 +237,13 @@ final class EncryptingOperations implements TableOperations {
 
   @Override
   public String metadataFileLocation(String fileName) {
+    rule.checkWrite(TableKeys.keyId(current()));
     return inner.metadataFileLocation(fileName);
   }
 
   @Override
   public LocationProvider locationProvider() {
-    return inner.locationProvider();
+    return new CheckedLocations(inner.locationProvider(), rule, TableKeys.keyId(current()));
   }
 
   @Override
@@ -309,12 +327,13 @@ final class EncryptingOperations implements TableOperations {
 
     @Override
     public String metadataFileLocation(String fileName) {
+      rule.checkWrite(TableKeys.keyId(metadata));
       return locations.metadataFileLocation(fileName);
     }
 
     @Override
     public LocationProvider locationProvider() {
-      return locations.locationProvider();
+      return new CheckedLocations(locations.locationProvider(), rule, TableKeys.keyId(metadata));
     }
 
     @Override

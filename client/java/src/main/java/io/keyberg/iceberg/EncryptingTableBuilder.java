@@ -1,5 +1,6 @@
 package io.keyberg.iceberg;
 
+import io.keyberg.TableProtection;
 import java.util.HashMap;
 import java.util.Map;
 import org.apache.iceberg.BaseTable;
@@ -79,10 +80,12 @@ final class EncryptingTableBuilder implements TableBuilder {
     Map<String, String> properties = settleProperties();
     if (!properties.containsKey(TableSettings.KEY_ID)) {
       TableSettings.checkChange(Map.of(), properties, catalog.canEncryptMetadata());
-      return catalog.wrap(inner.create());
+      catalog.rule(identifier).checkNew(null);
+      return catalog.wrap(identifier, inner.create());
     }
     // In a transaction, the table and its first key appear together or not at all.
-    BaseTransaction transaction = (BaseTransaction) createTransaction();
+    BaseTransaction transaction =
+        (BaseTransaction) wrap(inner.createTransaction(), Transactions::createTableTransaction);
     try {
       transaction.commitTransaction();
     } catch (CommitFailedException e) {
@@ -100,13 +103,16 @@ final class EncryptingTableBuilder implements TableBuilder {
   @Override
   public Transaction replaceTransaction() {
     settleProperties();
-    return wrap(inner.replaceTransaction(), Transactions::replaceTableTransaction);
+    return wrap(
+        TableName.using(catalog.nameOf(identifier), inner::replaceTransaction),
+        Transactions::replaceTableTransaction);
   }
 
   @Override
   public Transaction createOrReplaceTransaction() {
     settleProperties();
-    Transaction transaction = inner.createOrReplaceTransaction();
+    Transaction transaction =
+        TableName.using(catalog.nameOf(identifier), inner::createOrReplaceTransaction);
     // For a REST catalog's operations, which of the two it is cannot change any more.
     if (transaction instanceof BaseTransaction base && base.startMetadata() == null) {
       return wrap(transaction, Transactions::createTableTransaction);
@@ -124,12 +130,24 @@ final class EncryptingTableBuilder implements TableBuilder {
     properties.putAll(
         PropertyUtil.propertiesWithPrefix(settings, CatalogProperties.TABLE_OVERRIDE_PREFIX));
     properties.forEach(TableSettings::checkProperty);
+    addKeyOfRule(properties);
     if (properties.containsKey(TableSettings.KEY_ID)) {
       // These come before the catalog's defaults, which may have been chosen for plain tables.
       addDefault(TableProperties.FORMAT_VERSION, Integer.toString(TableSettings.FORMAT_VERSION));
       TableSettings.HIDDEN_PARTITIONS.forEach(this::addDefault);
     }
     return properties;
+  }
+
+  /** The daemon's choice comes before the catalog's default, and not before the statement's. */
+  private void addKeyOfRule(Map<String, String> properties) {
+    TableProtection answer = catalog.rule(identifier).ask(properties.get(TableSettings.KEY_ID));
+    KeyRule.only(answer)
+        .ifPresent(
+            keyId -> {
+              addDefault(TableSettings.KEY_ID, keyId);
+              properties.putIfAbsent(TableSettings.KEY_ID, keyId);
+            });
   }
 
   private void addDefault(String name, String value) {
@@ -140,9 +158,13 @@ final class EncryptingTableBuilder implements TableBuilder {
 
   private Transaction wrap(Transaction transaction, TransactionKind kind) {
     if (!(transaction instanceof BaseTransaction base)) {
+      catalog.rule(identifier).checkNew(transaction.table().properties().get(TableSettings.KEY_ID));
       return catalog.unlessEncrypted(transaction, transaction.table());
     }
-    EncryptingOperations operations = catalog.wrap(base.underlyingOps(), fullName());
+    EncryptingOperations operations = catalog.wrap(base.underlyingOps(), identifier, fullName());
+    if (base.startMetadata() != null) {
+      operations.rule().checkWrite(TableKeys.keyId(base.startMetadata()));
+    }
     TableMetadata start = operations.prepare(base.startMetadata(), base.currentMetadata());
     return kind.begin(base.tableName(), operations, start, catalog.reporter());
   }

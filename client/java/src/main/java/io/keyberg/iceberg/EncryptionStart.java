@@ -19,7 +19,11 @@ import org.apache.iceberg.exceptions.ValidationException;
  * @param isNamed tells that the caller named this table, and not its namespace
  */
 record EncryptionStart(
-    KeyManagementClient kms, String givenKeyId, Instant rekeyBefore, boolean isNamed) {
+    KeyManagementClient kms,
+    KeyRule rule,
+    String givenKeyId,
+    Instant rekeyBefore,
+    boolean isNamed) {
 
   /** Leaves the draft as it was if the table needs nothing, or only more rewriting. */
   Status draft(Draft draft, Map<String, Long> cache) {
@@ -47,18 +51,21 @@ record EncryptionStart(
   }
 
   private void giveKeys(Draft draft) {
-    setProperties(draft, Map.of(TableSettings.KEY_ID, chooseKeyId(draft)));
+    String keyId = chooseKeyId(draft);
+    rule.checkEncryption(keyId);
+    ValidationException.check(
+        keyId != null, "keyberg: %s is not encrypted; name a master key as key_id", draft.name());
+    setProperties(draft, Map.of(TableSettings.KEY_ID, keyId));
     int version = Math.max(draft.base().formatVersion(), TableSettings.FORMAT_VERSION);
     draft.set(TableKeys.withKek(draft.current().upgradeToFormatVersion(version), kms));
   }
 
+  /** Returns null if nothing names a key id. */
   private String chooseKeyId(Draft draft) {
     List<EncryptedKey> keks = keks(draft.base());
     String own = keks.isEmpty() ? TableKeys.keyId(draft.base()) : keks.get(0).encryptedById();
     if (givenKeyId == null) {
-      ValidationException.check(
-          own != null, "keyberg: %s is not encrypted; name a master key as key_id", draft.name());
-      return own;
+      return own != null ? own : KeyRule.only(rule.ask(null)).orElse(null);
     }
     if (own == null || own.equals(givenKeyId)) {
       return givenKeyId;

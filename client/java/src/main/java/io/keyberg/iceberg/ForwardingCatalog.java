@@ -40,11 +40,6 @@ abstract class ForwardingCatalog implements Catalog, SupportsNamespaces, ViewCat
   }
 
   @Override
-  public void renameTable(TableIdentifier from, TableIdentifier to) {
-    delegate().renameTable(from, to);
-  }
-
-  @Override
   public void invalidateTable(TableIdentifier identifier) {
     delegate().invalidateTable(identifier);
   }

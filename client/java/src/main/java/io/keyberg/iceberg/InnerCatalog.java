@@ -1,5 +1,7 @@
 package io.keyberg.iceberg;
 
+import com.google.common.cache.Cache;
+import com.google.common.cache.CacheBuilder;
 import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
@@ -9,7 +11,10 @@ import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableOperations;
 import org.apache.iceberg.catalog.Catalog;
+import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.exceptions.ValidationException;
+import org.apache.iceberg.io.FileIO;
+import org.apache.iceberg.io.ResolvingFileIO;
 import org.apache.iceberg.metrics.MetricsReporter;
 import org.apache.iceberg.rest.RESTCatalog;
 
@@ -49,7 +54,10 @@ final class InnerCatalog {
   private final KeybergKeyManagementClient kms = new KeybergKeyManagementClient();
   private final Map<String, String> settings = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
   private final boolean canEncryptMetadata;
+  private final boolean keepsLowerCase;
+  private final Object hadoopConf;
   private final Catalog catalog;
+  private final Cache<String, KeyRule> rules = CacheBuilder.newBuilder().maximumSize(1000).build();
   private final MetricsReporter reporter;
 
   InnerCatalog(String name, Map<String, String> properties, Object hadoopConf) {
@@ -71,6 +79,8 @@ final class InnerCatalog {
     setUpKms();
 
     WritesMetadata kind = WritesMetadata.of(type, impl);
+    this.hadoopConf = hadoopConf;
+    keepsLowerCase = kind == WritesMetadata.HIVE || kind == WritesMetadata.GLUE;
     canEncryptMetadata = kind != null;
     if (canEncryptMetadata) {
       String io = settings.getOrDefault(CatalogProperties.FILE_IO_IMPL, kind.defaultIo);
@@ -102,8 +112,24 @@ final class InnerCatalog {
     return catalog;
   }
 
-  KeybergKeyManagementClient kms() {
-    return kms;
+  /** Returns the client for one table's key calls. */
+  KeybergKeyManagementClient kms(TableIdentifier table) {
+    return kms.forTable(nameOf(table));
+  }
+
+  String nameOf(TableIdentifier table) {
+    return TableName.of(table, keepsLowerCase);
+  }
+
+  KeyRule rule(TableIdentifier table) {
+    return rules.asMap().computeIfAbsent(nameOf(table), name -> new KeyRule(kms(table), name));
+  }
+
+  /** Returns a new FileIO with the catalog's settings, which the caller must close. */
+  FileIO openFileIO() {
+    String impl =
+        properties().getOrDefault(CatalogProperties.FILE_IO_IMPL, ResolvingFileIO.class.getName());
+    return CatalogUtil.loadFileIO(impl, properties(), hadoopConf);
   }
 
   boolean canEncryptMetadata() {
@@ -120,21 +146,32 @@ final class InnerCatalog {
     return catalog instanceof RESTCatalog rest ? rest.properties() : settings;
   }
 
-  EncryptingOperations wrap(TableOperations operations, String tableName) {
-    return new EncryptingOperations(operations, tableName, new CachingKms(kms), canEncryptMetadata);
+  EncryptingOperations wrap(TableOperations operations, TableIdentifier table, String fullName) {
+    CachingKms cache = new CachingKms(kms(table));
+    OwnKeys ownKeys = new OwnKeys(nameOf(table), cache, this::mayHave);
+    return new EncryptingOperations(
+        operations, fullName, cache, rule(table), ownKeys, canEncryptMetadata);
   }
 
-  Table wrap(Table table) {
+  private boolean mayHave(String table) {
+    try {
+      return catalog.tableExists(TableIdentifier.parse(table));
+    } catch (RuntimeException e) {
+      // The catalog may hide other people's tables, and a needless new key does no harm.
+      return true;
+    }
+  }
+
+  Table wrap(TableIdentifier identifier, Table table) {
     if (!(table instanceof BaseTable base)) {
       return unlessEncrypted(table, table);
     }
-    // A subclass has its scans planned by a server, which cannot read encrypted manifests.
-    if (base.getClass() != BaseTable.class && isPlain(base)) {
-      return table;
-    }
-    EncryptingOperations operations = wrap(base.operations(), base.name());
+    EncryptingOperations operations = wrap(base.operations(), identifier, base.name());
     // This notes the key id, which may not change from now on.
     operations.current();
+    if (base.getClass() != BaseTable.class && isPlain(base)) {
+      return new ForeignPlannedTable(operations, base);
+    }
     return new BaseTable(operations, base.name(), base.reporter(), base.labels());
   }
 

@@ -7,6 +7,7 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Objects;
+import org.apache.iceberg.CatalogProperties;
 import org.apache.iceberg.encryption.KeyManagementClient;
 
 /**
@@ -19,8 +20,10 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
   private static final long serialVersionUID = 1L;
   private static final String MODE = "keyberg.mode";
 
-  // Only this is sent to executors, which apply their own environment. Kryo needs a HashMap.
+  // Only these are sent to executors, which apply their own environment. Kryo needs a HashMap.
   private HashMap<String, String> settings;
+  private String applicationId;
+  private String table;
 
   /** Iceberg calls this, and then {@link #initialize}. */
   public KeybergKeyManagementClient() {}
@@ -41,6 +44,16 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
     ours.put("keyberg.user", checked.user());
     ours.remove("keyberg.user-from");
     settings = ours;
+    applicationId = properties.get(CatalogProperties.APP_ID);
+  }
+
+  /** Returns a client whose calls have a table's name as their hint, or none if it is null. */
+  KeybergKeyManagementClient forTable(String name) {
+    KeybergKeyManagementClient named = new KeybergKeyManagementClient();
+    named.settings = settings;
+    named.applicationId = applicationId;
+    named.table = name;
+    return named;
   }
 
   @Override
@@ -76,10 +89,26 @@ public final class KeybergKeyManagementClient implements KeyManagementClient {
   }
 
   KeybergClient client() {
+    return client(Map.of());
+  }
+
+  /** Returns a client that gives up soon on a daemon that does not answer, unless told to wait. */
+  KeybergClient impatientClient() {
+    return client(Map.of("keyberg.wait", "3s", "keyberg.timeout", "10s"));
+  }
+
+  private KeybergClient client(Map<String, String> defaults) {
     if (settings == null) {
       throw new IllegalStateException("keyberg: call initialize first");
     }
-    return new KeybergClient(settings);
+    Map<String, String> all = new HashMap<>(settings);
+    all.values().removeIf(value -> value == null || value.isEmpty());
+    defaults.forEach(all::putIfAbsent);
+    if (System.getenv().getOrDefault("KEYBERG_SOURCE", "").isEmpty()) {
+      all.putIfAbsent("keyberg.source", applicationId);
+    }
+    KeybergClient client = new KeybergClient(all);
+    return table == null ? client : client.forTable(table);
   }
 
   /** Iceberg goes on using its buffers, so neither their bytes nor their positions may change. */

@@ -91,7 +91,7 @@ public final class MetadataFileIO extends WholeFileIO implements Configurable<Ob
             Map.of(TableSettings.KEY_ID, kek.encryptedById()),
             keks.stream().map(EncryptedKeyParser::toJson).map(JsonParser::parseString).toList(),
             kek.keyId());
-    return TableFile.METADATA.encrypt(header, TableKeys.unwrap(kek, kms), content);
+    return TableFile.METADATA.encrypt(header, unwrap(kek), content);
   }
 
   @Override
@@ -99,7 +99,7 @@ public final class MetadataFileIO extends WholeFileIO implements Configurable<Ob
     if (TableFile.METADATA.matches(stored)) {
       Members header = TableFile.header(stored, Members.class);
       EncryptedKey kek = TableKeys.find(header.keks(), header.kekId());
-      return TableFile.decrypt(stored, TableKeys.unwrap(kek, kms));
+      return TableFile.decrypt(stored, unwrap(kek));
     }
     // So whoever sees the property on a table knows that its metadata is authentic.
     TableFile.require(
@@ -108,6 +108,10 @@ public final class MetadataFileIO extends WholeFileIO implements Configurable<Ob
             + TableSettings.ENCRYPT_METADATA
             + "; it was replaced, or another catalog class set that property and must unset it");
     return stored;
+  }
+
+  private byte[] unwrap(EncryptedKey kek) {
+    return TableKeys.unwrap(kek, kms.forTable(TableName.inUse()));
   }
 
   private static Members skim(String name, byte[] content) throws IOException {

@@ -60,7 +60,7 @@ public final class RewrapKeys {
     operations.encryption();
     List<EncryptedKey> before = TableKeys.keks(base.encryptionKeys());
     if (!before.isEmpty()) {
-      List<EncryptedKey> after = before.stream().map(kek -> rewrap(kek, rewrapped)).toList();
+      List<EncryptedKey> after = before.stream().map(kek -> rewrap(table, kek, rewrapped)).toList();
       TableMetadata next = base;
       for (EncryptedKey kek : after) {
         next = TableKeys.replace(next, kek);
@@ -72,11 +72,12 @@ public final class RewrapKeys {
   }
 
   /** The id and the timestamp stay, since the keys below, and racing writers, depend on both. */
-  private EncryptedKey rewrap(EncryptedKey kek, Map<ByteBuffer, ByteBuffer> rewrapped) {
+  private EncryptedKey rewrap(
+      TableIdentifier table, EncryptedKey kek, Map<ByteBuffer, ByteBuffer> rewrapped) {
     ByteBuffer wrapped =
         rewrapped.computeIfAbsent(
             kek.encryptedKeyMetadata(),
-            old -> catalog.inner().kms().rewrap(old, kek.encryptedById()));
+            old -> catalog.inner().kms(table).rewrap(old, kek.encryptedById()));
     return new BaseEncryptedKey(kek.keyId(), wrapped, kek.encryptedById(), kek.properties());
   }
 

@@ -23,18 +23,39 @@ final class TableEncryption extends StandardEncryptionManager {
   private final String keyId;
   private final int keyLength;
   private final KeyManagementClient kms;
+  // This is null in a serialized table, which cannot commit.
+  private final transient OwnKeys ownKeys;
 
-  TableEncryption(List<EncryptedKey> keys, String keyId, int keyLength, KeyManagementClient kms) {
+  TableEncryption(
+      List<EncryptedKey> keys,
+      String keyId,
+      int keyLength,
+      KeyManagementClient kms,
+      OwnKeys ownKeys) {
     super(keys, keyId, keyLength, kms);
     this.keyId = keyId;
     this.keyLength = keyLength;
     this.kms = kms;
+    this.ownKeys = ownKeys;
   }
 
   @Override
   public FileEncryptionKeys registerKeyMetadata(NativeEncryptionKeyMetadata keyMetadata) {
     List<EncryptedKey> newest = TableKeys.newest(keks()).stream().toList();
-    return new StandardEncryptionManager(newest, keyId, keyLength, kms)
+    FileEncryptionKeys keys = register(keyMetadata, newest);
+    if (ownKeys == null) {
+      return keys;
+    }
+    // That has unwrapped the key, and so the daemon has said which tables hold it.
+    return ownKeys
+        .replacement(keys.keyEncryptionKey(), keyLength)
+        .map(fresh -> register(keyMetadata, List.of(fresh)))
+        .orElse(keys);
+  }
+
+  private FileEncryptionKeys register(
+      NativeEncryptionKeyMetadata keyMetadata, List<EncryptedKey> keks) {
+    return new StandardEncryptionManager(keks, keyId, keyLength, kms)
         .registerKeyMetadata(keyMetadata);
   }
 

@@ -78,6 +78,7 @@ public final class TableGuard {
 
   /** Checks that rows, manifests and manifest lists would be written as the table asks. */
   public void checkWrite() {
+    checkRule();
     if (checksItself() || isEncryptedByUs()) {
       return;
     }
@@ -94,6 +95,13 @@ public final class TableGuard {
     require(
         !table.properties().containsKey(TableSettings.REKEYED_AT) || liveKeks() <= 1,
         "this catalog might write under a key that encrypt_table has replaced");
+  }
+
+  /** The executors get the daemon's answer with the table, and so need not ask. */
+  private void checkRule() {
+    if (checksItself()) {
+      ((EncryptingOperations) ((HasTableOperations) table).operations()).rule().checkWrite(keyId);
+    }
   }
 
   private void checkPlain() {
@@ -125,6 +133,7 @@ public final class TableGuard {
 
   /** Checks a write of statistics, which Iceberg's own catalogs never encrypt. */
   public void checkStatistics() {
+    checkRule();
     require(
         keyId == null || isEncryptedByUs(), "this catalog would write its statistics in plaintext");
   }

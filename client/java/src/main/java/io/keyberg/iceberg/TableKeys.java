@@ -76,18 +76,21 @@ final class TableKeys {
     return withNewKek(metadata, kms);
   }
 
-  /** Adds a key-encryption key as Iceberg makes them. It is the newest, whatever the clock says. */
+  /** Adds a key-encryption key, which is the newest. */
   static TableMetadata withNewKek(TableMetadata metadata, KeyManagementClient kms) {
-    String keyId = keyId(metadata);
     long after = newest(metadata.encryptionKeys()).map(TableKeys::timestamp).orElse(0L);
-    long timestamp = Math.max(System.currentTimeMillis(), after + 1);
-    EncryptedKey kek =
-        new BaseEncryptedKey(
-            Base64.getEncoder().encodeToString(random(16)),
-            kms.wrapKey(ByteBuffer.wrap(random(keyLength(metadata))), keyId),
-            keyId,
-            Map.of(TIMESTAMP, Long.toString(timestamp)));
+    EncryptedKey kek = newKek(keyId(metadata), keyLength(metadata), after, kms);
     return TableMetadata.buildFrom(metadata).addEncryptionKey(kek).build();
+  }
+
+  /** Makes a key-encryption key as Iceberg does, dated after a time whatever the clock says. */
+  static EncryptedKey newKek(String keyId, int length, long after, KeyManagementClient kms) {
+    long timestamp = Math.max(System.currentTimeMillis(), after + 1);
+    return new BaseEncryptedKey(
+        Base64.getEncoder().encodeToString(random(16)),
+        kms.wrapKey(ByteBuffer.wrap(random(length)), keyId),
+        keyId,
+        Map.of(TIMESTAMP, Long.toString(timestamp)));
   }
 
   /** Replaces the entry of the same id. Iceberg ignores an addition whose id it knows. */

@@ -44,6 +44,7 @@ abstract class WholeFileIO extends ForwardingFileIO {
 
   private final class Input implements InputFile {
     private final InputFile stored;
+    private final String table = TableName.inUse();
     private InputFile content;
 
     Input(InputFile stored) {
@@ -52,7 +53,7 @@ abstract class WholeFileIO extends ForwardingFileIO {
 
     private synchronized InputFile content() {
       if (content == null) {
-        content = new InMemoryInputFile(location(), open(read()));
+        content = new InMemoryInputFile(location(), TableName.using(table, () -> open(read())));
       }
       return content;
     }

@@ -54,7 +54,7 @@ class CatalogIT extends CatalogCase {
 
   @Test
   void aPlainTableIsAsIcebergMakesIt() throws Exception {
-    Table table = create(encrypting("jdbc", "keyberg.address", "unix:///none"), Map.of());
+    Table table = create(encrypting("jdbc"), Map.of());
     append(table, 1);
     assertInstanceOf(HadoopFileIO.class, table.io());
     assertEquals(2, metadata(table).formatVersion());

@@ -67,7 +67,7 @@ class RekeyIT extends EncryptCase {
     deleteById(table, first, 2);
     addStatistics(table);
     EncryptedKey oldKek = TableKeys.newest(metadata(table).encryptionKeys()).orElseThrow();
-    leak = new Leak(TableKeys.unwrap(oldKek, encrypting("jdbc").inner().kms()));
+    leak = new Leak(TableKeys.unwrap(oldKek, encrypting("jdbc").inner().kms(ORDERS)));
   }
 
   @Test

@@ -98,7 +98,8 @@ class RewrapIT extends CatalogCase {
       assertEquals(before.get(i).keyId(), after.get(i).keyId());
       assertEquals(before.get(i).properties(), after.get(i).properties());
       EncryptedKey old = before.get(i);
-      assertFails("BAD_CIPHERTEXT", () -> TableKeys.unwrap(old, encrypting(type).inner().kms()));
+      assertFails(
+          "BAD_CIPHERTEXT", () -> TableKeys.unwrap(old, encrypting(type).inner().kms(ORDERS)));
     }
     assertEquals(List.of(1, 2), ids(staleReader));
     staleWriter.commitTransaction();
