@@ -2,6 +2,7 @@ package spark
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ type rangerHub struct {
 	issuer *certtest.Issuer
 }
 
-// startRangerHub changes only the example's addresses, paths and uid, and adds
+// startRangerHub changes only the example's addresses, paths, uid and catalog, and adds
 // the listeners and the provider that the example leaves to other pages.
 func startRangerHub(t *testing.T) rangerHub {
 	t.Helper()
@@ -39,6 +40,8 @@ func startRangerHub(t *testing.T) rangerHub {
 		"/var/run/secrets/kubernetes.io/serviceaccount/token", certtest.File(t, "dummy"),
 		"uid:185", "uid:$UID",
 	).Replace(enginetest.Example(t, "../../../docs/how-to/ranger.md", "", "yaml"))
+	// The daemon cannot reach a metastore inside Spark. test/engines/catalogs gives it a catalog.
+	example = regexp.MustCompile(`\ncatalog:(\n .*)+`).ReplaceAllString(example, "\ncatalog: {unchecked: true}")
 
 	pair := hub.ca.Server()
 	hub.Daemon = daemontest.New(t, example+`

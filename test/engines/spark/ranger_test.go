@@ -18,6 +18,7 @@ import (
 
 const rangerConfig = `
 keys: [{match: a, provider: local, tables: [shop.ranged]}]
+catalog: {unchecked: true} # The daemon cannot reach a metastore inside Spark.
 cache: {ttl: 1h}
 groups: {ldap: {core_site: "${CORE_SITE}"}}
 policy:
