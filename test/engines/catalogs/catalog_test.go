@@ -143,7 +143,8 @@ func (c *catalog) tool(t *testing.T, args ...string) (status int, output string)
 func (c *catalog) bareTool(t *testing.T, args ...string) (status int, output string) {
 	t.Helper()
 	cmd := exec.Command(enginetest.Env(t, "KEYBERG_BIN")+"-table", args...)
-	cmd.Env = slices.Concat([]string{"HOME=" + t.TempDir(), "KEYBERG_ADDR=" + c.daemon.Address}, sparktest.AWSEnv, c.env)
+	own := []string{"HOME=" + t.TempDir(), "KEYBERG_ADDR=" + c.daemon.Address}
+	cmd.Env = slices.Concat(own, sparktest.AWSEnv, c.env)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
