@@ -76,11 +76,18 @@ final class Draft implements TableOperations {
         stored.commit(base, metadata);
       }
     } catch (CommitFailedException e) {
-      metadata.snapshots().stream()
-          .filter(snapshot -> base.snapshot(snapshot.snapshotId()) == null)
-          .forEach(snapshot -> stored.io().deleteFile(snapshot.manifestListLocation()));
+      deleteUnusedLists();
       throw e;
     }
+  }
+
+  /** A request that was sent twice can conflict with itself, so the commit may have succeeded. */
+  private void deleteUnusedLists() {
+    TableMetadata now = stored.refresh();
+    metadata.snapshots().stream()
+        .filter(snapshot -> base.snapshot(snapshot.snapshotId()) == null)
+        .filter(snapshot -> now.snapshot(snapshot.snapshotId()) == null)
+        .forEach(snapshot -> stored.io().deleteFile(snapshot.manifestListLocation()));
   }
 
   private boolean isHive() {

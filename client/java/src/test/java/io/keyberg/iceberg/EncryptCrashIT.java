@@ -7,6 +7,8 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.keyberg.iceberg.EncryptTable.Result;
 import io.keyberg.iceberg.EncryptTable.Status;
 import java.io.IOException;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -16,12 +18,17 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.Table;
+import org.apache.iceberg.TableOperations;
 import org.apache.iceberg.catalog.Catalog;
+import org.apache.iceberg.catalog.TableIdentifier;
+import org.apache.iceberg.exceptions.CommitFailedException;
 import org.apache.iceberg.hadoop.HadoopFileIO;
 import org.apache.iceberg.io.OutputFile;
+import org.apache.iceberg.jdbc.JdbcCatalog;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Kills {@link EncryptTable}, and runs it again. */
 class EncryptCrashIT extends EncryptCase {
@@ -62,6 +69,45 @@ class EncryptCrashIT extends EncryptCase {
     assertThrows(Killed.class, () -> dying.keyId("default").table(ORDERS));
 
     assertFinishes(commits == 0 ? Status.ENCRYPTED : Status.RESUMED, filesLeft);
+  }
+
+  /** Makes one commit and then reports a conflict, as when a proxy has sent the request twice. */
+  public static final class EchoingCatalog extends JdbcCatalog {
+    static final AtomicInteger COMMITS_LEFT = new AtomicInteger();
+
+    public EchoingCatalog() {}
+
+    @Override
+    protected TableOperations newTableOps(TableIdentifier identifier) {
+      TableOperations real = super.newTableOps(identifier);
+      InvocationHandler handler =
+          (proxy, method, arguments) -> {
+            Object result = method.invoke(real, arguments);
+            if (method.getName().equals("commit") && COMMITS_LEFT.getAndDecrement() == 0) {
+              throw new CommitFailedException("Another commit came first");
+            }
+            return result;
+          };
+      Class<?>[] interfaces = {TableOperations.class};
+      return (TableOperations)
+          Proxy.newProxyInstance(getClass().getClassLoader(), interfaces, handler);
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {0, 7})
+  void survivesAConflictThatIsReportedForACommitThatSucceeded(int commit) throws IOException {
+    fill(create(stock("jdbc"), plain(2)));
+    EchoingCatalog.COMMITS_LEFT.set(commit);
+    try (EncryptingCatalog echoing = new EncryptingCatalog()) {
+      echoing.setConf(new Configuration());
+      echoing.initialize("lake", settings("keyberg.catalog-impl", EchoingCatalog.class.getName()));
+
+      new EncryptTable(echoing, rewriter).keyId("default").table(ORDERS);
+    }
+
+    assertTrue(EchoingCatalog.COMMITS_LEFT.get() < 0);
+    assertFilled(encrypting("jdbc").loadTable(ORDERS));
   }
 
   @Test
