@@ -127,7 +127,26 @@ final class EncryptingOperations implements TableOperations {
             + " system.rewrap_keys",
         name,
         keyId);
+    TableSettings.NEVER_UNDONE.forEach(property -> checkNotUndone(base, metadata, property));
     return TableKeys.withKek(TableKeys.keepKeks(base, metadata), kms);
+  }
+
+  /** A REPLACE commits the properties that it began with, whatever has happened since. */
+  private void checkNotUndone(TableMetadata base, TableMetadata metadata, String property) {
+    ValidationException.check(
+        Objects.equals(base.properties().get(property), metadata.properties().get(property))
+            || metadata.changes().stream().anyMatch(change -> edits(change, property)),
+        "keyberg: %s of %s has changed since this job began to replace the table; run it again",
+        property,
+        name);
+  }
+
+  private static boolean edits(MetadataUpdate change, String property) {
+    if (change instanceof MetadataUpdate.SetProperties set) {
+      return set.updated().containsKey(property);
+    }
+    return change instanceof MetadataUpdate.RemoveProperties removal
+        && removal.removed().contains(property);
   }
 
   /**

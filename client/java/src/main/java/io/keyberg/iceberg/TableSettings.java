@@ -24,6 +24,9 @@ final class TableSettings {
   /** The key-encryption keys from before this time have been replaced, and may have leaked. */
   static final String REKEYED_AT = "keyberg.rekeyed-at";
 
+  /** A job that began before one of these changed may not put its old value back. */
+  static final List<String> NEVER_UNDONE = List.of(REKEYED_AT, ENCRYPTING, ENCRYPT_METADATA);
+
   /** Without these, Iceberg spells out a file's partition values in its path. */
   static final Map<String, String> HIDDEN_PARTITIONS =
       Map.of(

@@ -212,6 +212,19 @@ class CatalogIT extends CatalogCase {
   }
 
   @Test
+  void aRacingReplaceCannotPutTheMetadataBackInPlaintext() {
+    EncryptingCatalog catalog = encrypting("jdbc");
+    Table table = create(catalog, encrypted());
+    Transaction replace = catalog.newReplaceTableTransaction(ORDERS, SCHEMA, SPEC, Map.of(), false);
+    table.updateProperties().set("keyberg.encrypt-metadata", "true").commit();
+
+    assertRefused("run it again", replace::commitTransaction);
+
+    catalog.newReplaceTableTransaction(ORDERS, SCHEMA, SPEC, Map.of(), false).commitTransaction();
+    assertEquals("true", catalog.loadTable(ORDERS).properties().get("keyberg.encrypt-metadata"));
+  }
+
+  @Test
   void commitsAskTheDaemonForNoMoreKeys() throws Exception {
     Table table = create(encrypting("jdbc"), encrypted());
     IntStream.range(0, 5).forEach(id -> append(table, id));

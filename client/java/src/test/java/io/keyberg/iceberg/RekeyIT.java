@@ -23,6 +23,7 @@ import org.apache.iceberg.Snapshot;
 import org.apache.iceberg.SnapshotParser;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableMetadata;
+import org.apache.iceberg.Transaction;
 import org.apache.iceberg.encryption.EncryptedKey;
 import org.apache.iceberg.encryption.EncryptingFileIO;
 import org.apache.iceberg.encryption.KeyManagementClient;
@@ -125,6 +126,18 @@ class RekeyIT extends EncryptCase {
         assertThrows(IllegalStateException.class, () -> action("jdbc").table(ORDERS)));
 
     assertEquals(Status.RESUMED, action("jdbc").table(ORDERS).status());
+    assertCured();
+  }
+
+  @Test
+  void aReplaceThatBeganUnderTheOldKeyIsRefused() throws IOException {
+    Transaction replace =
+        encrypting("jdbc").newReplaceTableTransaction(ORDERS, SCHEMA, SPEC, Map.of(), false);
+    append(replace.table(), 5);
+    action("jdbc").table(ORDERS);
+
+    assertRefused("keyberg.rekeyed-at", replace::commitTransaction);
+
     assertCured();
   }
 
