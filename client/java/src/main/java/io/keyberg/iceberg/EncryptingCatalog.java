@@ -11,10 +11,13 @@ import org.apache.iceberg.MetadataTableUtils;
 import org.apache.iceberg.Schema;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableMetadata;
+import org.apache.iceberg.TableProperties;
 import org.apache.iceberg.catalog.Catalog;
 import org.apache.iceberg.catalog.LoadContext;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.exceptions.NoSuchTableException;
+import org.apache.iceberg.exceptions.NotFoundException;
+import org.apache.iceberg.exceptions.ValidationException;
 import org.apache.iceberg.hadoop.Configurable;
 import org.apache.iceberg.hadoop.HadoopCatalog;
 import org.apache.iceberg.io.FileIO;
@@ -118,8 +121,13 @@ public final class EncryptingCatalog extends ForwardingCatalog
       table = loadTable(identifier);
     } catch (NoSuchTableException e) {
       return false;
+    } catch (WholeFileIO.CannotOpenException e) {
+      throw e;
+    } catch (NotFoundException e) {
+      // Iceberg's catalogs can drop a table whose metadata.json is gone.
+      return delegate().dropTable(identifier, true);
     }
-    if (table instanceof BaseTable base && base.properties().containsKey(TableSettings.KEY_ID)) {
+    if (table instanceof BaseTable base && !InnerCatalog.isPlain(base)) {
       return purge(identifier, base);
     }
     return delegate().dropTable(identifier, true);
@@ -128,13 +136,21 @@ public final class EncryptingCatalog extends ForwardingCatalog
   /** The catalog inside cannot read the manifests, and so cannot find the table's files. */
   private boolean purge(TableIdentifier identifier, BaseTable table) {
     TableMetadata metadata = table.operations().current();
+    // With gc.enabled off, Iceberg would delete the manifests and leave the plaintext data files.
+    ValidationException.check(
+        !metadata.properties().containsKey(TableSettings.GC_WAS)
+            || metadata.propertyAsBoolean(TableProperties.GC_ENABLED, true),
+        "keyberg: an unfinished encrypt_table has switched off %s of %s; set it to true, and purge"
+            + " again",
+        TableProperties.GC_ENABLED,
+        table.name());
     FileIO io = table.io();
     // If the key is refused, the table must stay, or nothing would name its files any more.
     metadata.snapshots().forEach(snapshot -> snapshot.allManifests(io));
     if (delegate() instanceof HadoopCatalog) {
       // There the table is its folder, whose manifests may name files elsewhere.
       CatalogUtil.dropTableData(io, metadata);
-      ((SupportsPrefixOperations) io).deletePrefix(metadata.location() + "/");
+      ((SupportsPrefixOperations) io).deletePrefix(hadoopFolder(metadata));
       return true;
     }
     boolean dropped = delegate().dropTable(identifier, false);
@@ -142,6 +158,12 @@ public final class EncryptingCatalog extends ForwardingCatalog
       CatalogUtil.dropTableData(io, metadata);
     }
     return dropped;
+  }
+
+  /** A table that was copied or registered has another table's folder as its location. */
+  private static String hadoopFolder(TableMetadata metadata) {
+    String file = metadata.metadataFileLocation();
+    return file.substring(0, file.lastIndexOf("/metadata/") + 1);
   }
 
   @Override

@@ -138,7 +138,7 @@ final class InnerCatalog {
     return new BaseTable(operations, base.name(), base.reporter(), base.labels());
   }
 
-  private static boolean isPlain(BaseTable table) {
+  static boolean isPlain(BaseTable table) {
     return !table.properties().containsKey(TableSettings.KEY_ID)
         && table.operations().current().encryptionKeys().isEmpty();
   }

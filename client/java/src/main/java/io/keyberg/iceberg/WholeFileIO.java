@@ -17,6 +17,18 @@ import org.apache.iceberg.io.SeekableInputStream;
 abstract class WholeFileIO extends ForwardingFileIO {
   private static final long serialVersionUID = 1L;
 
+  /**
+   * A file is there, and does not open. After any exception but Iceberg's for a missing file, a
+   * catalog would try again for a minute and a half.
+   */
+  static final class CannotOpenException extends NotFoundException {
+    private static final long serialVersionUID = 1L;
+
+    CannotOpenException(String location, Exception cause) {
+      super(cause, "keyberg cannot open %s: %s", location, cause.getMessage());
+    }
+  }
+
   /** Reports whether a file of this name, which has no folder, is one of those. */
   abstract boolean handles(String name);
 
@@ -69,8 +81,7 @@ abstract class WholeFileIO extends ForwardingFileIO {
       try {
         return fromStored(nameOf(location()), bytes);
       } catch (IOException | RuntimeException e) {
-        // After any other exception, a catalog tries again for a minute and a half.
-        throw new NotFoundException(e, "keyberg cannot open %s: %s", location(), e.getMessage());
+        throw new CannotOpenException(location(), e);
       }
     }
 
