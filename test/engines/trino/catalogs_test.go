@@ -79,6 +79,9 @@ func (l *lab) testReadsTheEncryptingCatalog(t *testing.T, uris map[string]string
 			if kind == "rest" {
 				// Trino's client of REST catalogs has no encryption. The manual says so.
 				l.wantFailure(t, "SELECT * FROM rest.shop.orders", "Cannot decrypt manifest list")
+				spark.Run(t, "CREATE TABLE rest.shop.empty (id INT) USING iceberg "+
+					"TBLPROPERTIES ('encryption.key-id' = '"+tabletest.KeyID+"')")
+				l.wantFailure(t, "INSERT INTO rest.shop.empty VALUES (1)", "WriteThroughTheEncryptingCatalog")
 				return
 			}
 			l.wantFailure(t, fill("INSERT INTO $CATALOG.shop.orders VALUES (5, 'eu')"),

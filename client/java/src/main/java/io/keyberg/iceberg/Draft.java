@@ -145,6 +145,6 @@ final class Draft implements TableOperations {
 
   @Override
   public LocationProvider locationProvider() {
-    return stored.locationProvider();
+    return TableSettings.locations(base, stored);
   }
 }

@@ -124,7 +124,9 @@ public final class EncryptTable {
   }
 
   private Result run(TableIdentifier table, boolean isNamed) {
-    EncryptionStart start = new EncryptionStart(catalog.inner().kms(), keyId, rekeyBefore, isNamed);
+    EncryptionStart start =
+        new EncryptionStart(
+            catalog.inner().kms(), catalog.inner().safeDefaults(), keyId, rekeyBefore, isNamed);
     return new EncryptionRun(catalog, table, rewriter).run(start);
   }
 }

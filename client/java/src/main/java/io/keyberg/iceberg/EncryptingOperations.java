@@ -244,7 +244,7 @@ final class EncryptingOperations implements TableOperations {
 
   @Override
   public LocationProvider locationProvider() {
-    return inner.locationProvider();
+    return TableSettings.locations(current(), inner);
   }
 
   @Override
@@ -333,7 +333,7 @@ final class EncryptingOperations implements TableOperations {
 
     @Override
     public LocationProvider locationProvider() {
-      return locations.locationProvider();
+      return TableSettings.locations(metadata, locations);
     }
 
     @Override

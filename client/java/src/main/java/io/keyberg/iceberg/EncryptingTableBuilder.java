@@ -127,7 +127,11 @@ final class EncryptingTableBuilder implements TableBuilder {
     if (properties.containsKey(TableSettings.KEY_ID)) {
       // These come before the catalog's defaults, which may have been chosen for plain tables.
       addDefault(TableProperties.FORMAT_VERSION, Integer.toString(TableSettings.FORMAT_VERSION));
-      TableSettings.HIDDEN_PARTITIONS.forEach(this::addDefault);
+      Map<String, String> defaults = catalog.safeDefaults();
+      if (properties.containsKey(TableProperties.WRITE_LOCATION_PROVIDER_IMPL)) {
+        defaults.remove(TableProperties.WRITE_LOCATION_PROVIDER_IMPL);
+      }
+      defaults.forEach(this::addDefault);
     }
     return properties;
   }

@@ -19,7 +19,11 @@ import org.apache.iceberg.exceptions.ValidationException;
  * @param isNamed tells that the caller named this table, and not its namespace
  */
 record EncryptionStart(
-    KeyManagementClient kms, String givenKeyId, Instant rekeyBefore, boolean isNamed) {
+    KeyManagementClient kms,
+    Map<String, String> safeDefaults,
+    String givenKeyId,
+    Instant rekeyBefore,
+    boolean isNamed) {
 
   /** Leaves the draft as it was if the table needs nothing, or only more rewriting. */
   Status draft(Draft draft, Map<String, Long> cache) {
@@ -119,9 +123,12 @@ record EncryptionStart(
     }
   }
 
-  private static void setSafeDefaults(Draft draft) {
+  private void setSafeDefaults(Draft draft) {
     TableMetadata base = draft.base();
-    Map<String, String> defaults = new HashMap<>(TableSettings.HIDDEN_PARTITIONS);
+    Map<String, String> defaults = new HashMap<>(safeDefaults);
+    if (base.properties().containsKey(TableProperties.WRITE_LOCATION_PROVIDER_IMPL)) {
+      defaults.remove(TableProperties.WRITE_LOCATION_PROVIDER_IMPL);
+    }
     if (TableKeys.keyId(base) != null && !keks(base).isEmpty()) {
       // What this table says was chosen for an encrypted one.
       defaults.keySet().removeAll(base.properties().keySet());

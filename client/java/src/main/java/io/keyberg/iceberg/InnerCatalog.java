@@ -1,5 +1,6 @@
 package io.keyberg.iceberg;
 
+import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
@@ -8,6 +9,7 @@ import org.apache.iceberg.CatalogProperties;
 import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableOperations;
+import org.apache.iceberg.TableProperties;
 import org.apache.iceberg.catalog.Catalog;
 import org.apache.iceberg.exceptions.ValidationException;
 import org.apache.iceberg.metrics.MetricsReporter;
@@ -49,6 +51,7 @@ final class InnerCatalog {
   private final KeybergKeyManagementClient kms = new KeybergKeyManagementClient();
   private final Map<String, String> settings = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
   private final boolean canEncryptMetadata;
+  private final boolean isHive;
   private final Catalog catalog;
   private final MetricsReporter reporter;
 
@@ -71,6 +74,7 @@ final class InnerCatalog {
     setUpKms();
 
     WritesMetadata kind = WritesMetadata.of(type, impl);
+    isHive = kind == WritesMetadata.HIVE;
     canEncryptMetadata = kind != null;
     if (canEncryptMetadata) {
       String io = settings.getOrDefault(CatalogProperties.FILE_IO_IMPL, kind.defaultIo);
@@ -108,6 +112,16 @@ final class InnerCatalog {
 
   boolean canEncryptMetadata() {
     return canEncryptMetadata;
+  }
+
+  /** Returns the properties that an encrypted table gets, unless its user has chosen others. */
+  Map<String, String> safeDefaults() {
+    Map<String, String> defaults = new HashMap<>(TableSettings.HIDDEN_PARTITIONS);
+    // On Hive other writers encrypt, or refuse. Elsewhere they write plaintext.
+    if (!isHive) {
+      defaults.put(TableProperties.WRITE_LOCATION_PROVIDER_IMPL, TableSettings.FENCE);
+    }
+    return defaults;
   }
 
   /** Returns the reporter for transactions, since Iceberg does not tell the inner one's. */

@@ -2,13 +2,18 @@ package io.keyberg.iceberg;
 
 import java.time.Instant;
 import java.time.format.DateTimeParseException;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.regex.Pattern;
+import org.apache.iceberg.LocationProviders;
+import org.apache.iceberg.TableMetadata;
+import org.apache.iceberg.TableOperations;
 import org.apache.iceberg.TableProperties;
 import org.apache.iceberg.exceptions.ValidationException;
+import org.apache.iceberg.io.LocationProvider;
 
 /** The table properties that bear on encryption: their names, safe defaults and checks. */
 final class TableSettings {
@@ -33,6 +38,12 @@ final class TableSettings {
           TableProperties.OBJECT_STORE_ENABLED, "true",
           TableProperties.WRITE_OBJECT_STORE_PARTITIONED_PATHS, "false");
 
+  /**
+   * A location provider that does not exist. A writer without encryption fails to load it before it
+   * writes a file, and its error shows this name. The encrypting catalog ignores it.
+   */
+  static final String FENCE = "io.keyberg.iceberg.WriteThroughTheEncryptingCatalog";
+
   /** The first format version that has encryption. */
   static final int FORMAT_VERSION = 3;
 
@@ -52,6 +63,17 @@ final class TableSettings {
   private static final int MOST_SLIPS = 2;
 
   private TableSettings() {}
+
+  /**
+   * Returns where a table's data files go, if it has the fence. Otherwise that is for its catalog.
+   */
+  static LocationProvider locations(TableMetadata metadata, TableOperations inner) {
+    Map<String, String> properties = new HashMap<>(metadata.properties());
+    if (!properties.remove(TableProperties.WRITE_LOCATION_PROVIDER_IMPL, FENCE)) {
+      return inner.locationProvider();
+    }
+    return LocationProviders.locationsFor(metadata.location(), properties);
+  }
 
   static boolean encryptsMetadata(Map<String, String> properties) {
     return Boolean.parseBoolean(properties.get(ENCRYPT_METADATA));

@@ -91,6 +91,13 @@ abstract class CatalogCase extends DaemonCase {
     return open(settings("type", type));
   }
 
+  /** Removes what keeps Iceberg's own catalog from writing a file, and returns its table. */
+  Table unfenced() {
+    Table table = stock("jdbc").loadTable(ORDERS);
+    table.updateProperties().remove("write.location-provider.impl").commit();
+    return table;
+  }
+
   /** Returns the properties of a table under the key "default", with more names and values. */
   static Map<String, String> encrypted(String... more) {
     Map<String, String> properties = new HashMap<>(Map.of("encryption.key-id", "default"));

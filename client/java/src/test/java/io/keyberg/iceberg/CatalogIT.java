@@ -162,10 +162,19 @@ class CatalogIT extends CatalogCase {
     assertEquals(List.of(), filesWith(MARKER));
   }
 
+  @ParameterizedTest
+  @ValueSource(strings = {"jdbc", "hadoop"})
+  void aWriterWithoutEncryptionWritesNoFile(String type) throws Exception {
+    create(encrypting(type), encrypted());
+    assertRefused(
+        "WriteThroughTheEncryptingCatalog", () -> append(stock(type).loadTable(ORDERS), 1));
+    assertEquals(List.of(), filesWith(MARKER));
+  }
+
   @Test
   void aCommitOfAPlaintextFileIsRefused() throws Exception {
     Table table = create(encrypting("jdbc"), encrypted());
-    DataFile plain = write(stock("jdbc").loadTable(ORDERS), 1);
+    DataFile plain = write(unfenced(), 1);
     assertRefused(plain.location(), () -> table.newAppend().appendFile(plain).commit());
     Transaction transaction = table.newTransaction();
     transaction.newFastAppend().appendFile(plain).toBranch("side").commit();

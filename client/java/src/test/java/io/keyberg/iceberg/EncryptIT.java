@@ -239,7 +239,7 @@ class EncryptIT extends EncryptCase {
     Table table = create(encrypting("jdbc"), encrypted());
     DataFile first = write(table, 1);
     table.newAppend().appendFile(first).appendFile(write(table, 2)).commit();
-    DeleteFile plaintext = writeDelete(stock("jdbc").loadTable(ORDERS), first, 1);
+    DeleteFile plaintext = writeDelete(unfenced(), first, 1);
     Draft draft = new Draft(encrypting("jdbc"), ORDERS);
     withoutChecks(draft).newRowDelta().addDeletes(plaintext).commit();
     draft.publish();
