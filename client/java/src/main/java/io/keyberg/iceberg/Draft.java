@@ -82,11 +82,18 @@ final class Draft implements TableOperations {
         TableName.using(catalog.inner().nameOf(identifier), () -> stored.commit(base, metadata));
       }
     } catch (CommitFailedException e) {
-      metadata.snapshots().stream()
-          .filter(snapshot -> base.snapshot(snapshot.snapshotId()) == null)
-          .forEach(snapshot -> stored.io().deleteFile(snapshot.manifestListLocation()));
+      deleteUnusedLists();
       throw e;
     }
+  }
+
+  /** A request that was sent twice can conflict with itself, so the commit may have succeeded. */
+  private void deleteUnusedLists() {
+    TableMetadata now = stored.refresh();
+    metadata.snapshots().stream()
+        .filter(snapshot -> base.snapshot(snapshot.snapshotId()) == null)
+        .filter(snapshot -> now.snapshot(snapshot.snapshotId()) == null)
+        .forEach(snapshot -> stored.io().deleteFile(snapshot.manifestListLocation()));
   }
 
   private boolean isHive() {
@@ -144,6 +151,6 @@ final class Draft implements TableOperations {
 
   @Override
   public LocationProvider locationProvider() {
-    return stored.locationProvider();
+    return TableSettings.locations(base, stored);
   }
 }

@@ -144,7 +144,26 @@ final class EncryptingOperations implements TableOperations {
             + " system.rewrap_keys",
         name,
         keyId);
+    TableSettings.NEVER_UNDONE.forEach(property -> checkNotUndone(base, metadata, property));
     return ownKeys.forMetadata(TableKeys.withKek(TableKeys.keepKeks(base, metadata), kms));
+  }
+
+  /** A REPLACE commits the properties that it began with, whatever has happened since. */
+  private void checkNotUndone(TableMetadata base, TableMetadata metadata, String property) {
+    ValidationException.check(
+        Objects.equals(base.properties().get(property), metadata.properties().get(property))
+            || metadata.changes().stream().anyMatch(change -> edits(change, property)),
+        "keyberg: %s of %s has changed since this job began to replace the table; run it again",
+        property,
+        name);
+  }
+
+  private static boolean edits(MetadataUpdate change, String property) {
+    if (change instanceof MetadataUpdate.SetProperties set) {
+      return set.updated().containsKey(property);
+    }
+    return change instanceof MetadataUpdate.RemoveProperties removal
+        && removal.removed().contains(property);
   }
 
   /**
@@ -243,7 +262,7 @@ final class EncryptingOperations implements TableOperations {
 
   @Override
   public LocationProvider locationProvider() {
-    return new CheckedLocations(inner.locationProvider(), rule, TableKeys.keyId(current()));
+    return new CheckedLocations(TableSettings.locations(current(), inner), rule, TableKeys.keyId(current()));
   }
 
   @Override
@@ -333,7 +352,7 @@ final class EncryptingOperations implements TableOperations {
 
     @Override
     public LocationProvider locationProvider() {
-      return new CheckedLocations(locations.locationProvider(), rule, TableKeys.keyId(metadata));
+      return new CheckedLocations(TableSettings.locations(metadata, locations), rule, TableKeys.keyId(metadata));
     }
 
     @Override

@@ -21,6 +21,7 @@ import org.apache.iceberg.exceptions.ValidationException;
 record EncryptionStart(
     KeyManagementClient kms,
     KeyRule rule,
+    Map<String, String> safeDefaults,
     String givenKeyId,
     Instant rekeyBefore,
     boolean isNamed) {
@@ -126,9 +127,12 @@ record EncryptionStart(
     }
   }
 
-  private static void setSafeDefaults(Draft draft) {
+  private void setSafeDefaults(Draft draft) {
     TableMetadata base = draft.base();
-    Map<String, String> defaults = new HashMap<>(TableSettings.HIDDEN_PARTITIONS);
+    Map<String, String> defaults = new HashMap<>(safeDefaults);
+    if (base.properties().containsKey(TableProperties.WRITE_LOCATION_PROVIDER_IMPL)) {
+      defaults.remove(TableProperties.WRITE_LOCATION_PROVIDER_IMPL);
+    }
     if (TableKeys.keyId(base) != null && !keks(base).isEmpty()) {
       // What this table says was chosen for an encrypted one.
       defaults.keySet().removeAll(base.properties().keySet());

@@ -2,6 +2,7 @@ package io.keyberg.iceberg;
 
 import com.google.common.cache.Cache;
 import com.google.common.cache.CacheBuilder;
+import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
@@ -10,6 +11,7 @@ import org.apache.iceberg.CatalogProperties;
 import org.apache.iceberg.CatalogUtil;
 import org.apache.iceberg.Table;
 import org.apache.iceberg.TableOperations;
+import org.apache.iceberg.TableProperties;
 import org.apache.iceberg.catalog.Catalog;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.exceptions.ValidationException;
@@ -56,6 +58,7 @@ final class InnerCatalog {
   private final boolean canEncryptMetadata;
   private final boolean keepsLowerCase;
   private final Object hadoopConf;
+  private final boolean isHive;
   private final Catalog catalog;
   private final Cache<String, KeyRule> rules = CacheBuilder.newBuilder().maximumSize(1000).build();
   private final MetricsReporter reporter;
@@ -81,6 +84,7 @@ final class InnerCatalog {
     WritesMetadata kind = WritesMetadata.of(type, impl);
     this.hadoopConf = hadoopConf;
     keepsLowerCase = kind == WritesMetadata.HIVE || kind == WritesMetadata.GLUE;
+    isHive = kind == WritesMetadata.HIVE;
     canEncryptMetadata = kind != null;
     if (canEncryptMetadata) {
       String io = settings.getOrDefault(CatalogProperties.FILE_IO_IMPL, kind.defaultIo);
@@ -136,6 +140,16 @@ final class InnerCatalog {
     return canEncryptMetadata;
   }
 
+  /** Returns the properties that an encrypted table gets, unless its user has chosen others. */
+  Map<String, String> safeDefaults() {
+    Map<String, String> defaults = new HashMap<>(TableSettings.HIDDEN_PARTITIONS);
+    // On Hive other writers encrypt, or refuse. Elsewhere they write plaintext.
+    if (!isHive) {
+      defaults.put(TableProperties.WRITE_LOCATION_PROVIDER_IMPL, TableSettings.FENCE);
+    }
+    return defaults;
+  }
+
   /** Returns the reporter for transactions, since Iceberg does not tell the inner one's. */
   MetricsReporter reporter() {
     return reporter;
@@ -175,7 +189,7 @@ final class InnerCatalog {
     return new BaseTable(operations, base.name(), base.reporter(), base.labels());
   }
 
-  private static boolean isPlain(BaseTable table) {
+  static boolean isPlain(BaseTable table) {
     return !table.properties().containsKey(TableSettings.KEY_ID)
         && table.operations().current().encryptionKeys().isEmpty();
   }
