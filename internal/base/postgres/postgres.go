@@ -37,7 +37,31 @@ func CheckURL(address string) error {
 		strings.Contains(u.EscapedPath()+u.Fragment, "@") || u.Path == "" && strings.Contains(u.RawQuery, "@") {
 		return errors.New("expected postgres://USER@HOST:PORT/DATABASE, with the password in password_file")
 	}
+	if hasStrayPassword(u) {
+		return errors.New("its password is not a parameter of its own; put ? before the first, and & between them")
+	}
+	for parameter := range strings.SplitSeq(u.RawQuery, "&") {
+		// The driver would quote it, and it may be the rest of a password.
+		if parameter != "" && strings.Count(parameter, "=") != 1 {
+			return errors.New("a parameter is not NAME=VALUE; within a value, write & as %26 and = as %3D")
+		}
+	}
 	return nil
+}
+
+// hasStrayPassword reports whether a wrong separator has made a password part of something that
+// errors quote, such as the name of the database or the user.
+func hasStrayPassword(u *url.URL) bool {
+	parts := []string{u.User.Username(), u.Host, u.Path}
+	for parameter := range strings.SplitSeq(u.RawQuery, "&") {
+		name, value, _ := strings.Cut(parameter, "=")
+		if name != "password" && name != "sslpassword" {
+			// What cannot be unescaped is looked at as it is.
+			unescaped, _ := url.QueryUnescape(value)
+			parts = append(parts, cmp.Or(unescaped, value))
+		}
+	}
+	return strings.Contains(strings.ToLower(strings.Join(parts, " ")), "password=")
 }
 
 // Config parses a URL as libpq does, and applies the rule for plaintext. Its errors begin with setting.
