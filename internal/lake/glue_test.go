@@ -63,12 +63,15 @@ func TestGlueInMoto(t *testing.T) {
 func TestGluePagesAndFailures(t *testing.T) {
 	awstest.Isolate(t)
 	const iceberg = `"Parameters": {"table_type": "ICEBERG", "metadata_location": "/m"}`
+	const lost = `{"Name": "lost", "Parameters": {"table_type": "ICEBERG"}}`
 	answers := map[string]string{
 		"GetDatabases":      `{"DatabaseList": [{"Name": "a"}], "NextToken": "2"}`,
 		"GetDatabases 2":    `{"DatabaseList": [{"Name": "refused"}]}`,
 		"GetTables a":       `{"TableList": [{"Name": "t", ` + iceberg + `}], "NextToken": "2"}`,
 		"GetTables a 2":     `{"TableList": [], "NextToken": "3"}`,
-		"GetTables a 3":     `{"TableList": [{"Name": "u", ` + iceberg + `}, {"Name": "link", "TargetTable": {}}]}`,
+		"GetTables a 4":     `{"TableList": [` + lost + `, {"Name": "link", "TargetTable": {}}]}`,
+		"GetTable a lost":   `{"Table": ` + lost + `}`,
+		"GetTables a 3":     `{"TableList": [{"Name": "u", ` + iceberg + `}], "NextToken": "4"}`,
 		"GetTables refused": `{"__type": "com.amazonaws.glue#AccessDeniedException"}`,
 		"GetTable a link":   `{"Table": {"Name": "link", "TargetTable": {}}}`,
 		"GetTable a secret": `{"__type": "AccessDeniedException"}`,
@@ -96,7 +99,8 @@ func TestGluePagesAndFailures(t *testing.T) {
 	}))
 	defer server.Close()
 	opts := glueAt(server.URL, "client.region=eu-west-2", "glue.id=42")
-	wantAll(t, connect(t, opts), map[string]string{"a.t": "/m", "a.u": "/m", "a.link": "refused"}, "refused")
+	all := map[string]string{"a.t": "/m", "a.u": "/m", "a.link": "refused", "a.lost": "refused"}
+	wantAll(t, connect(t, opts), all, "refused")
 	wantList(t, opts, []string{"*.t"}, "a.t")
 	wantNotFound(t, "a.secret", opts, "glue:GetTable", true)
 	wantNotFound(t, "a.late", opts, "ExpiredTokenException", false)

@@ -89,9 +89,13 @@ func leavesPath(part string) bool {
 
 // icebergEntry reads the parameters that Iceberg gives a table in Hive and in Glue.
 func icebergEntry(parameters map[string]string) (entry, error) {
-	location := parameters["metadata_location"]
-	if !strings.EqualFold(parameters["table_type"], "iceberg") || location == "" {
+	if !strings.EqualFold(parameters["table_type"], "iceberg") {
 		return entry{}, ErrNotIceberg
+	}
+	location := parameters["metadata_location"]
+	if location == "" {
+		// Its files may still need their keys, so an inventory must not pass over it.
+		return entry{}, refusal("it is an Iceberg table with no metadata_location; restore that, or drop the table")
 	}
 	return entry{Found: Found{MetadataPath: location}}, nil
 }
