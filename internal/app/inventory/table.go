@@ -1,8 +1,10 @@
 package inventory
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/keyberg/keyberg/client"
@@ -71,7 +73,7 @@ func unreadable(name string, err error) Table {
 }
 
 func readTable(ctx context.Context, d *daemon, name string, found *catalog.Found) Table {
-	keys, err := tablekeys.Load(ctx, found.Storage, found.MetadataPath)
+	keys, err := readKeys(ctx, found)
 	if err != nil {
 		return unreadable(name, err)
 	}
@@ -87,6 +89,28 @@ func readTable(ctx context.Context, d *daemon, name string, found *catalog.Found
 		t.KEKs = append(t.KEKs, describeKEK(ctx, d, key))
 	}
 	return t
+}
+
+// readKeys adds to the file's KEKs those of a REST catalog's own copy. Engines read that copy, and a
+// catalog that keeps it in a database may hold a wrapped key that the file no longer has.
+func readKeys(ctx context.Context, found *catalog.Found) (*tablekeys.Keys, error) {
+	keys, err := tablekeys.Load(ctx, found.Storage, found.MetadataPath)
+	if err != nil || found.Metadata == nil {
+		return keys, err
+	}
+	served, err := tablekeys.Read(bytes.NewReader(found.Metadata))
+	if err != nil {
+		return nil, fmt.Errorf("read the catalog's copy of the metadata: %w", err)
+	}
+	for _, kek := range served.KEKs {
+		isSame := func(other tablekeys.KEK) bool {
+			return other.KeyID == kek.KeyID && bytes.Equal(other.Wrapped, kek.Wrapped)
+		}
+		if !slices.ContainsFunc(keys.KEKs, isSame) {
+			keys.KEKs = append(keys.KEKs, kek)
+		}
+	}
+	return keys, nil
 }
 
 func stateOf(keys *tablekeys.Keys, keyID string) State {

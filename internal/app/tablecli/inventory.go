@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/keyberg/keyberg/client"
 	"github.com/keyberg/keyberg/internal/app/cmdkit"
@@ -59,6 +60,8 @@ func inventoryCommand(con cmdkit.Console) *cobra.Command {
 	})
 	conn.KeyIDFlag(cmd, &asked.KeyID, "key-id",
 		"ask whether the older versions and previous providers of the master key `ID` may be destroyed")
+	// The answer about the last of several would pass for one about them all.
+	takeOnce(cmd, "key-id", "min-version", "catalog", "catalog-name", "warehouse")
 
 	// Status 1 means that a table needs the version, so no other failure may end with it.
 	take := cmd.RunE
@@ -85,6 +88,32 @@ func inventoryCommand(con cmdkit.Console) *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// takeOnce refuses a repetition of the named flags. It does so after parsing, where an error
+// does not quote a value, which may hold a password.
+func takeOnce(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		flag := cmd.Flags().Lookup(name)
+		value := &countedValue{Value: flag.Value}
+		flag.Value = value
+		cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+			if value.times > 1 {
+				return fmt.Errorf("--%s is given more than once; run %s for each", name, cmd.Name())
+			}
+			return nil
+		})
+	}
+}
+
+type countedValue struct {
+	pflag.Value
+	times int
+}
+
+func (v *countedValue) Set(text string) error {
+	v.times++
+	return v.Value.Set(text)
 }
 
 func parseVersion(value string) (int, error) {

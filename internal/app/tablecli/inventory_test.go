@@ -132,7 +132,7 @@ func TestInventoryListsEveryState(t *testing.T) {
 func TestInventoryReadsTheHeaderOfEncryptedMetadata(t *testing.T) {
 	e := newEstate(t, daemontest.Start(t, noUnwrap))
 	golden := testutil.Value(filepath.Abs("../../format/tablefile/testdata/v1.metadata.json"))
-	e.catalog.Answer("s.t", fmt.Sprintf(`{"metadata-location": %q, "metadata": {}}`, golden))
+	e.catalog.Answer("s.t", fmt.Sprintf(`{"metadata-location": %q, "metadata": null}`, golden))
 	tables := e.want("", 3, "s.t metadata-encrypted")
 	if len(tables) != 1 || len(tables[0].KEKs) == 0 || tables[0].KeyID == "" {
 		t.Errorf("got %+v", tables)
@@ -157,6 +157,16 @@ keys:
 			e.want(ask, 1, `it needs version 1 of key "a"`)
 			e.want("--key-id a --min-version 1", 0)
 			e.want("--key-id b --min-version 1", 0)
+		},
+		"the catalog serves a key that the file no longer has": func(e *estate, old []byte) {
+			keks := []any{kekOf("a", e.wrap("a", client.Direct))}
+			rewrapped := e.put("s.t", "a", map[string]any{"encryption-keys": keks})
+			const answer = `{"metadata-location": %q, "metadata": {"format-version": 3, "table-uuid": "uuid", %s}}`
+			kek := testutil.Value(json.Marshal(kekOf("a", old)))
+			e.catalog.Answer("s.t", fmt.Sprintf(answer, rewrapped, `"encryption-keys": [`+string(kek)+`]`))
+			e.want(ask, 1, audit.Fingerprint(old)+" blocks")
+			e.catalog.Answer("s.t", fmt.Sprintf(answer, rewrapped, `"encryption-keys": 1`))
+			e.want(ask, 3, "the catalog's copy")
 		},
 		"other ids lead to the same master key": func(e *estate, old []byte) {
 			for _, keyID := range []string{"renamed", "twinned", "moved", "no-such-key"} {
@@ -197,6 +207,8 @@ keys:
 			e.want("--key-id unused --min-version 1", 3, `no table of this catalog is under key "unused"`)
 			e.want("--key-id typo --min-version 1", 3, "KEY_NOT_FOUND")
 			e.want("--key-id a --min-version 3", 3, "wraps under version 2")
+			e.want("--key-id a --key-id b --min-version 1", 2, "--key-id is given more than once")
+			e.want(ask+" --catalog "+e.catalog.URL, 2, "--catalog is given more than once")
 			e.want("--key-id a", 2, "go together")
 			e.want("--min-version 2", 2, "go together")
 			e.want("--key-id a --min-version 0", 2, "from 1")

@@ -27,8 +27,8 @@ type Found struct {
 	// Restrictions are a REST catalog's read-restrictions for this caller, as sent. Whoever
 	// shows anything of the table must apply them. They are nil if it sent none, or null.
 	Restrictions json.RawMessage
-	// Metadata is a REST catalog's own copy of the metadata, which spares a reading of
-	// the file. It is nil from other catalogs, and from [Find].
+	// Metadata is a REST catalog's own copy of the metadata, which engines read in the
+	// file's stead. It is nil from other catalogs, and from [Find].
 	Metadata json.RawMessage
 }
 
