@@ -94,3 +94,13 @@ func TestALoopInAWarehouseIsAGap(t *testing.T) {
 	testutil.Must(t, os.Symlink(".", dir+"/a"))
 	wantAll(t, connect(t, catalog.Options{Catalog: "file:" + dir}), nil, strings.Repeat("a.", 32)+"a")
 }
+
+func TestALinkToNothingInAWarehouseIsAGap(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir+"/db/t/metadata/v1.metadata.json", "{}")
+	testutil.Must(t, os.Symlink(dir+"/unmounted/archive", dir+"/archive"))
+	opts := catalog.Options{Catalog: "file:" + dir}
+	all := map[string]string{"db.t": opts.Catalog + "/db/t/metadata/v1.metadata.json"}
+	wantAll(t, connect(t, opts), all, "archive")
+	wantList(t, opts, []string{"*.*"}, "db.t")
+}

@@ -75,7 +75,7 @@ func (l localListing) read(ctx context.Context, part string, above []fs.FileInfo
 			return err
 		}
 		for _, name := range names {
-			// What was deleted meanwhile, and a link to nothing, are left out.
+			// What was deleted meanwhile is left out, and so is a link to nothing in a deep listing.
 			if err := l.add(ctx, part+name, above); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
@@ -87,6 +87,9 @@ func (l localListing) read(ctx context.Context, part string, above []fs.FileInfo
 func (l localListing) add(ctx context.Context, name string, above []fs.FileInfo) error {
 	info, err := os.Stat(l.top + name)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && !l.deep && isLink(l.top+name):
+		// It may lead to a volume that is not mounted. Whoever enters it learns that it is missing.
+		return l.each(lake.Entry{Path: name, IsFolder: true})
 	case err != nil:
 		return err
 	case info.IsDir() && l.deep:
@@ -97,4 +100,9 @@ func (l localListing) add(ctx context.Context, name string, above []fs.FileInfo)
 		return l.each(lake.Entry{Path: name, Size: info.Size(), Modified: info.ModTime()})
 	}
 	return nil
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
 }
