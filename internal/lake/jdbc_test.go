@@ -84,6 +84,19 @@ func TestJDBC(t *testing.T) {
 			wantPath(t, "db.t", opts, "/t")
 		}
 	})
+	t.Run("password files", func(t *testing.T) {
+		db.Exec(`CREATE USER spaced PASSWORD ' pw ' IN ROLE reader`)
+		opts := opts
+		opts.Catalog = "postgres://spaced@" + db.Address + "/postgres?search_path=ice"
+		for _, content := range []string{" pw ", "\ufeff pw \r\n\r\n", "\xff\xfe \x00p\x00w\x00 \x00\n\x00"} {
+			opts.PasswordFile = write(t, t.TempDir()+"/password", content)
+			wantPath(t, "db.t", opts, "/t")
+		}
+		for _, content := range []string{"", "\n", "spaced\n pw \n"} {
+			opts.PasswordFile = write(t, t.TempDir()+"/password", content)
+			wantNotFound(t, "db.t", opts, "the password on one line", false)
+		}
+	})
 	t.Run("a listing needs no further query", func(t *testing.T) {
 		db.Exec(`INSERT INTO ice.iceberg_tables SELECT 'lake', 'many', i, '/m' FROM generate_series(1, 10000) i`)
 		s := connect(t, opts)

@@ -152,11 +152,13 @@ func Password(logger *slog.Logger, path string) (*Source[secret.Bytes], error) {
 	if path == "" {
 		return nil, nil
 	}
-	return Open(logger, Text(parsePassword), path)
+	parse := func(texts [][]byte) (*secret.Bytes, error) { return ParsePassword(texts[0]) }
+	return Open(logger, Text(parse), path)
 }
 
-func parsePassword(texts [][]byte) (*secret.Bytes, error) {
-	password := bytes.TrimRight(texts[0], "\n")
+// ParsePassword takes the decoded text of a password file.
+func ParsePassword(content []byte) (*secret.Bytes, error) {
+	password := bytes.TrimRight(content, "\n")
 	if len(password) == 0 || bytes.ContainsRune(password, '\n') {
 		return nil, errors.New("it must hold the password on one line")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/keyberg/keyberg/internal/base/livefile"
 	"github.com/keyberg/keyberg/internal/base/postgres"
 	"github.com/keyberg/keyberg/internal/lake"
 )
@@ -83,7 +84,7 @@ type jdbcCatalog struct {
 func openJDBC(ctx context.Context, config *pgx.ConnConfig, opts JDBC) (catalog, error) {
 	if opts.PasswordFile != "" {
 		var err error
-		if config.Password, err = readSecret("password file", opts.PasswordFile); err != nil {
+		if config.Password, err = readPassword(opts.PasswordFile); err != nil {
 			return nil, err
 		}
 	}
@@ -99,6 +100,18 @@ func openJDBC(ctx context.Context, config *pgx.ConnConfig, opts JDBC) (catalog, 
 		return nil, err
 	}
 	return c, nil
+}
+
+func readPassword(file string) (string, error) {
+	content, err := readSecretFile("password file", file)
+	if err != nil {
+		return "", err
+	}
+	password, err := livefile.ParsePassword(content)
+	if err != nil {
+		return "", fmt.Errorf("the catalog's password file: %w", err)
+	}
+	return string(password.Reveal()), nil
 }
 
 // chooseName refuses a name that the database does not have, which would pass for an empty catalog.

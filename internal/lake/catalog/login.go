@@ -91,14 +91,19 @@ func (c *restCatalog) ownToken(ctx context.Context) (string, error) {
 }
 
 func readSecret(setting, file string) (string, error) {
+	content, err := readSecretFile(setting, file)
+	return strings.TrimSpace(string(content)), err
+}
+
+func readSecretFile(setting, file string) ([]byte, error) {
 	content, err := text.ReadFile(file, maxTokenSize)
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		// The name is left out, since it may be the secret itself.
-		return "", fmt.Errorf("the catalog's %s: %s", setting, pathError.Err.Error())
+		return nil, fmt.Errorf("the catalog's %s: %s", setting, pathError.Err.Error())
 	} else if err != nil {
-		return "", fmt.Errorf("the catalog's %s: %w", setting, err)
+		return nil, fmt.Errorf("the catalog's %s: %w", setting, err)
 	}
-	return strings.TrimSpace(string(content)), nil
+	return content, nil
 }
 
 // clientToken logs in with OAuth's client credentials, which it sends as Iceberg's Java client does.
