@@ -92,6 +92,8 @@ func TestJDBC(t *testing.T) {
 			opts.PasswordFile = write(t, t.TempDir()+"/password", content)
 			wantPath(t, "db.t", opts, "/t")
 		}
+		opts.PasswordFile = write(t, t.TempDir()+"/password", " pw  \n")
+		wantNotFound(t, "db.t", opts, "any space in a password file", false)
 		for _, content := range []string{"", "\n", "spaced\n pw \n"} {
 			opts.PasswordFile = write(t, t.TempDir()+"/password", content)
 			wantNotFound(t, "db.t", opts, "the password on one line", false)
@@ -135,13 +137,15 @@ func TestBadCatalogURLs(t *testing.T) {
 		"postgres://me:hunter2/x@127.0.0.1/d":                        "expected postgres://",
 		"postgres://me:hunter2@127.0.0.1/d?sslmode=some":             "sslmode",
 		"postgres://127.0.0.1/d?sslmode=verify-ca&sslrootcert=/none": "/none",
-		"glue://eu-west-1":        "glue: alone",
-		"glue":                    "glue: alone",
-		"s3a://id:hunter2@bucket": "s3://BUCKET/PATH",
-		"file://host/warehouse":   "file:///PATH",
-		"file:relative":           "file:///PATH",
-		"/srv/warehouse":          "file://",
-		"hdfs://name/warehouse":   "Hadoop warehouse",
+		"glue://eu-west-1":         "glue: alone",
+		"glue":                     "glue: alone",
+		"s3a://id:hunter2@bucket":  "s3://BUCKET/PATH",
+		"file://host/warehouse":    "file:///PATH",
+		"postgres://127.0.0.1/d\r": "line break",
+		"file:///warehouse ":       "space",
+		"file:relative":            "file:///PATH",
+		"/srv/warehouse":           "file://",
+		"hdfs://name/warehouse":    "Hadoop warehouse",
 	} {
 		err := (&catalog.Options{Catalog: address}).Check()
 		if want == "" {

@@ -155,15 +155,23 @@ func (c *jdbcCatalog) query(ctx context.Context, sql string, arguments, columns 
 	if err == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	const undefinedTable, noPrivilege = "42P01", "42501"
-	advice := "check the catalog's URL and password"
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && failure.Code == undefinedTable {
-		advice = "check the database's name, and give the catalog's schema as search_path or currentSchema in the URL"
-	} else if ok && failure.Code == noPrivilege {
-		advice = "grant the user SELECT on iceberg_tables"
-	}
 	// The cause is not wrapped, or a broken connection would pass for a cut file.
-	return fmt.Errorf("%s; %s", err.Error(), advice)
+	return fmt.Errorf("%s; %s", err.Error(), adviceFor(err))
+}
+
+func adviceFor(err error) string {
+	const undefinedTable, noPrivilege, wrongPassword = "42P01", "42501", "28P01"
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
+		switch failure.Code {
+		case undefinedTable:
+			return "check the database's name, and give the catalog's schema as search_path or currentSchema in the URL"
+		case noPrivilege:
+			return "grant the user SELECT on iceberg_tables"
+		case wrongPassword:
+			return "check the user and the password, of which any space in a password file is a part"
+		}
+	}
+	return "check the catalog's URL and password"
 }
 
 func (c *jdbcCatalog) load(ctx context.Context, name Name) (entry, error) {

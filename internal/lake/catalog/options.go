@@ -97,6 +97,8 @@ func (o *Options) parse() (place, storage.Config, error) {
 	isREST := scheme == "http" || scheme == "https"
 	switch {
 	case o.Catalog == "":
+	case o.Catalog != strings.TrimSpace(o.Catalog):
+		err = errors.New(urlSetting + " begins or ends with a space or a line break; remove it")
 	case isREST || scheme == "thrift":
 		p, err = serverPlace(opts)
 	case isJDBC:
