@@ -142,7 +142,7 @@ func TestBadCatalogURLs(t *testing.T) {
 		"s3a://id:hunter2@bucket":  "s3://BUCKET/PATH",
 		"file://host/warehouse":    "file:///PATH",
 		"postgres://127.0.0.1/d\r": "line break",
-		"file:///warehouse ":       "space",
+		"file:///warehouse\t":      "space",
 		"file:relative":            "file:///PATH",
 		"/srv/warehouse":           "file://",
 		"hdfs://name/warehouse":    "Hadoop warehouse",
