@@ -84,6 +84,21 @@ func TestJDBC(t *testing.T) {
 			wantPath(t, "db.t", opts, "/t")
 		}
 	})
+	t.Run("password files", func(t *testing.T) {
+		db.Exec(`CREATE USER spaced PASSWORD ' pw ' IN ROLE reader`)
+		opts := opts
+		opts.Catalog = "postgres://spaced@" + db.Address + "/postgres?search_path=ice"
+		for _, content := range []string{" pw ", "\ufeff pw \r\n\r\n", "\xff\xfe \x00p\x00w\x00 \x00\n\x00"} {
+			opts.PasswordFile = write(t, t.TempDir()+"/password", content)
+			wantPath(t, "db.t", opts, "/t")
+		}
+		opts.PasswordFile = write(t, t.TempDir()+"/password", " pw  \n")
+		wantNotFound(t, "db.t", opts, "any space in a password file", false)
+		for _, content := range []string{"", "\n", "spaced\n pw \n"} {
+			opts.PasswordFile = write(t, t.TempDir()+"/password", content)
+			wantNotFound(t, "db.t", opts, "the password on one line", false)
+		}
+	})
 	t.Run("a listing needs no further query", func(t *testing.T) {
 		db.Exec(`INSERT INTO ice.iceberg_tables SELECT 'lake', 'many', i, '/m' FROM generate_series(1, 10000) i`)
 		s := connect(t, opts)
@@ -112,16 +127,25 @@ func TestBadCatalogURLs(t *testing.T) {
 		"jdbc:postgresql://db.invalid/d?ssl=true&password=hunter2":   "",
 		"jdbc:postgresql://127.0.0.1/d?password=hunter2%":            "escaped",
 		"jdbc:mysql://127.0.0.1/d?password=hunter2":                  "must be in PostgreSQL",
+		"jdbc:postgresql://127.0.0.1/d;user=me;password=hunter2":     "a parameter of its own",
+		"jdbc:postgresql://127.0.0.1/d&password=hunter2":             "a parameter of its own",
+		"jdbc:postgresql://127.0.0.1/d?user=me?password=hunter2":     "a parameter of its own",
+		"postgres://db.invalid;Password=hunter2":                     "a parameter of its own",
+		"postgres://127.0.0.1/d?user=me,password=hunter2":            "a parameter of its own",
+		"postgres://127.0.0.1/d?password=password%3Dhunter2":         "",
+		"postgres://127.0.0.1/d?password=a&hunter2":                  "NAME=VALUE",
 		"postgres://me:hunter2/x@127.0.0.1/d":                        "expected postgres://",
 		"postgres://me:hunter2@127.0.0.1/d?sslmode=some":             "sslmode",
 		"postgres://127.0.0.1/d?sslmode=verify-ca&sslrootcert=/none": "/none",
-		"glue://eu-west-1":        "glue: alone",
-		"glue":                    "glue: alone",
-		"s3a://id:hunter2@bucket": "s3://BUCKET/PATH",
-		"file://host/warehouse":   "file:///PATH",
-		"file:relative":           "file:///PATH",
-		"/srv/warehouse":          "file://",
-		"hdfs://name/warehouse":   "Hadoop warehouse",
+		"glue://eu-west-1":         "glue: alone",
+		"glue":                     "glue: alone",
+		"s3a://id:hunter2@bucket":  "s3://BUCKET/PATH",
+		"file://host/warehouse":    "file:///PATH",
+		"postgres://127.0.0.1/d\r": "line break",
+		"file:///warehouse\t":      "space",
+		"file:relative":            "file:///PATH",
+		"/srv/warehouse":           "file://",
+		"hdfs://name/warehouse":    "Hadoop warehouse",
 	} {
 		err := (&catalog.Options{Catalog: address}).Check()
 		if want == "" {
