@@ -129,7 +129,12 @@ public final class EncryptTable {
   private Result run(TableIdentifier table, boolean isNamed) {
     EncryptionStart start =
         new EncryptionStart(
-            catalog.inner().kms(table), catalog.inner().rule(table), catalog.inner().safeDefaults(), keyId, rekeyBefore, isNamed);
+            catalog.inner().kms(table),
+            catalog.inner().rule(table),
+            catalog.inner().safeDefaults(),
+            keyId,
+            rekeyBefore,
+            isNamed);
     return new EncryptionRun(catalog, table, rewriter).run(start);
   }
 }

@@ -262,7 +262,8 @@ final class EncryptingOperations implements TableOperations {
 
   @Override
   public LocationProvider locationProvider() {
-    return new CheckedLocations(TableSettings.locations(current(), inner), rule, TableKeys.keyId(current()));
+    return new CheckedLocations(
+        TableSettings.locations(current(), inner), rule, TableKeys.keyId(current()));
   }
 
   @Override
@@ -352,7 +353,8 @@ final class EncryptingOperations implements TableOperations {
 
     @Override
     public LocationProvider locationProvider() {
-      return new CheckedLocations(TableSettings.locations(metadata, locations), rule, TableKeys.keyId(metadata));
+      return new CheckedLocations(
+          TableSettings.locations(metadata, locations), rule, TableKeys.keyId(metadata));
     }
 
     @Override
