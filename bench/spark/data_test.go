@@ -27,6 +27,8 @@ const (
 type dataset struct {
 	query string // makes the rows, in a task for each slot
 	sums  string // the right answer to the query sums
+	// millions counts the rows.
+	millions float64
 }
 
 func newDataset(rows int) dataset {
@@ -45,7 +47,8 @@ func newDataset(rows int) dataset {
 			rows,
 			slots,
 		),
-		sums: fmt.Sprintf("%d,%d,%d,%d", rows, ids, amounts, lengths),
+		sums:     fmt.Sprintf("%d,%d,%d,%d", rows, ids, amounts, lengths),
+		millions: float64(rows) / 1e6,
 	}
 }
 

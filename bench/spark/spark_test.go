@@ -59,16 +59,20 @@ type rig struct {
 }
 
 func TestSpark(t *testing.T) {
-	if *rounds < 1 || *scale <= 0 {
-		t.Fatal("-rounds and -scale must be above zero")
-	}
 	r := newRig(t)
 	r.iceberg()
 	r.parquet()
 	testutil.Must(t, r.report.Finish(*out, "spark"))
 }
 
+func checkFlags(t *testing.T) {
+	if *rounds < 1 || *scale <= 0 {
+		t.Fatal("-rounds and -scale must be above zero")
+	}
+}
+
 func newRig(t *testing.T) *rig {
+	checkFlags(t)
 	aws, vault := awstest.Start(t), vaulttest.StartUncounted(t)
 	aws.Alias(t, tableKey, aws.CreateKey(t))
 	for _, key := range []string{"footer", "finance", "pii"} {

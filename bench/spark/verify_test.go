@@ -35,9 +35,7 @@ spark.sql.catalog.lake.keyberg.address %s
 
 // TestVerify pits "keyberg-table verify" against starting Spark and scanning.
 func TestVerify(t *testing.T) {
-	if *rounds < 1 || *scale <= 0 {
-		t.Fatal("-rounds and -scale must be above zero")
-	}
+	checkFlags(t)
 	files, dir, daemon := scaled(1000), t.TempDir(), enginetest.StartDaemon(t, "")
 	rows, location := files*1000, filepath.Join(dir, "db", "orders")
 	config := sparktest.Config{

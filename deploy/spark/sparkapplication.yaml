@@ -19,10 +19,10 @@ spec:
     spark.network.crypto.enabled: "true"
     spark.network.crypto.authEngineVersion: "2"
     spark.network.crypto.saslFallback: "false"
+    # Give the catalog your own type and uri. Any type encrypts, with Iceberg 1.12.
     spark.sql.extensions: org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions
-    spark.sql.catalog.lake: org.apache.iceberg.spark.SparkCatalog
+    spark.sql.catalog.lake: io.keyberg.spark.KeybergCatalog
     spark.sql.catalog.lake.type: hive
-    spark.sql.catalog.lake.encryption.kms-impl: io.keyberg.iceberg.KeybergKeyManagementClient
     spark.sql.catalog.lake.keyberg.address: unix:///run/keyberg/keyberg.sock
   driver:
     serviceAccount: spark

@@ -26,7 +26,7 @@ keys:
   - {match: "*", provider: vault}
 policy:
   rules:
-    - {users: ["uid:$UID"], keys: ["*"], actions: [wrap, unwrap, rewrap, admin]}
+    - {users: ["uid:$UID"], keys: ["*"], actions: [wrap, unwrap, rewrap, encrypt, decrypt, admin]}
 `
 
 // Without isolation, all sessions share the executors' generated code.

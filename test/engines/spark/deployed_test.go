@@ -34,7 +34,7 @@ spark.local.dir            ` + scratch + "\n"
 
 	s.Run(t, `CREATE NAMESPACE lake.sales;
 CREATE TABLE lake.sales.orders (id INT, item STRING) USING iceberg
-TBLPROPERTIES ('format-version' = '3', 'encryption.key-id' = 'sales');
+TBLPROPERTIES ('encryption.key-id' = 'sales');
 INSERT INTO lake.sales.orders VALUES (1, '`+marker+`')`)
 
 	t.Run("shuffle_files_hold_no_rows", func(t *testing.T) {

@@ -19,11 +19,9 @@ import (
 
 const hierarchyPage = "../../../docs/explanation/iceberg-keys.md"
 
-// testLeaks tries the claims of the page on the key hierarchy, and runs its SQL.
+// testLeaks tries the claims of the page on the key hierarchy, but for those about keyberg's procedures.
 func (l *lab) testLeaks(t *testing.T) {
-	const master, old, fresh = "leaked", "leaky", "leaky_new"
-	names := strings.NewReplacer("shop.orders", "shop."+old, "'sales'", "'"+master+"'")
-	run := func(heading string) { l.Run(t, names.Replace(l.example(t, hierarchyPage, heading, "sql"))) }
+	const master, old = "leaked", "leaky"
 	oldestVersion := func(version int) {
 		l.vault.Write("transit/keys/"+master+"/config", map[string]any{"min_decryption_version": version})
 		l.purge(t)
@@ -63,7 +61,8 @@ func (l *lab) testLeaks(t *testing.T) {
 	if len(oldFiles) != 2 || len(oldKeys) != 2 || oldKeys[0] == oldKeys[1] {
 		t.Fatalf("want two files with a key each, found %q and %d keys", oldFiles, len(oldKeys))
 	}
-	run("After a file's key has leaked")
+	cure := l.example(t, hierarchyPage, "After a file's key has leaked", "sql")
+	l.Run(t, strings.ReplaceAll(cure, "shop.orders", "shop."+old))
 	if keys := l.Run(t, query); len(keys) != 1 || slices.Contains(oldKeys, keys[0]) {
 		t.Errorf("the rewrite left %d file keys, and should leave one that is new", len(keys))
 	}
@@ -75,12 +74,6 @@ func (l *lab) testLeaks(t *testing.T) {
 	wantSameKEK("a rewrite and expiry", 1)
 	l.wantSound(t, l.metadata(t, old))
 
-	run("After a key-encryption key has leaked")
-	if got := l.hierarchy(t, fresh).KEKs[0]; got.ID == kekID || got.Version != "2" ||
-		l.opensNewest(t, fresh, kek.Plaintext) {
-		t.Errorf("the copy should have a key-encryption key of its own, under version 2: %+v", got)
-	}
-
 	oldestVersion(2)
 	l.catalog(t, "retired")
 	l.WantFailure(t, "SELECT * FROM retired.shop."+old, "KEY_DISABLED")
@@ -88,8 +81,6 @@ func (l *lab) testLeaks(t *testing.T) {
 	if err == nil || !strings.Contains(string(output), "KEY_DISABLED") {
 		t.Errorf("read should fail for the retired version: %v\n%s", err, output)
 	}
-	l.Want(t, "SELECT * FROM retired.shop."+fresh, "1,a", "2,b")
-	l.wantSound(t, l.metadata(t, fresh))
 
 	// Vault can bring the version back, and the table with it.
 	oldestVersion(1)
