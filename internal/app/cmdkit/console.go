@@ -8,6 +8,8 @@ import (
 	"regexp"
 
 	"golang.org/x/term"
+
+	"github.com/keyberg/keyberg/internal/base/text"
 )
 
 // A Console is the process's three standard streams.
@@ -41,7 +43,12 @@ func (c Console) HideKeys(message string) string {
 
 // PrintJSON writes value to standard output, on one line.
 func (c Console) PrintJSON(value any) error {
-	return json.NewEncoder(c.Stdout).Encode(value)
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(c.Stdout, text.EscapeJSON(encoded))
+	return err
 }
 
 // Prompt keeps a command that waits for typing from seeming to hang.

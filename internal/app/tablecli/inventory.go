@@ -13,6 +13,7 @@ import (
 	"github.com/keyberg/keyberg/client"
 	"github.com/keyberg/keyberg/internal/app/cmdkit"
 	"github.com/keyberg/keyberg/internal/app/inventory"
+	"github.com/keyberg/keyberg/internal/base/text"
 	"github.com/keyberg/keyberg/internal/lake/catalog"
 )
 
@@ -125,6 +126,6 @@ func (l *jsonList) write(before string, value any, after string) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.WriteString(l.out, before+escapeSteering(encoded)+after)
+	_, err = io.WriteString(l.out, before+text.EscapeJSON(encoded)+after)
 	return err
 }

@@ -8,11 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"unicode/utf8"
 
 	icetable "github.com/apache/iceberg-go/table"
 	"github.com/spf13/cobra"
@@ -93,19 +91,9 @@ func printReport(w io.Writer, report interface{ WriteText(io.Writer) error }, as
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(w, escapeSteering(encoded))
+	_, err = fmt.Fprintln(w, text.EscapeJSON(encoded))
 	return err
 }
-
-func escapeSteering(encoded []byte) string {
-	return steering.ReplaceAllStringFunc(string(encoded), func(character string) string {
-		r, _ := utf8.DecodeRuneInString(character)
-		return fmt.Sprintf(`\u%04x`, r)
-	})
-}
-
-// steering matches what encoding/json leaves in a string, though it can steer a terminal or reorder a line.
-var steering = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 func parseParallel(value string) (int, error) {
 	n, err := strconv.Atoi(value)

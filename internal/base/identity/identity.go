@@ -44,6 +44,9 @@ func (c Caller) String() string {
 type Principal struct {
 	Caller, User string
 	Groups       []string
+	// Roles are held besides those that Ranger gives the user and her groups. No request has any:
+	// they are for asking what a role gets.
+	Roles []string
 	// GroupsUnknown says that the user may be in other groups than Groups.
 	GroupsUnknown bool
 	// WhyUnknown is the directory's reason for that. It is nil if there is no source of groups.

@@ -1,6 +1,8 @@
 package text
 
 import (
+	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -32,3 +34,14 @@ func Printable(name string) string {
 	}
 	return strconv.Quote(name)
 }
+
+// EscapeJSON makes encoded JSON safe for a terminal, and leaves its meaning as it is.
+func EscapeJSON(encoded []byte) string {
+	return steering.ReplaceAllStringFunc(string(encoded), func(character string) string {
+		r, _ := utf8.DecodeRuneInString(character)
+		return fmt.Sprintf(`\u%04x`, r)
+	})
+}
+
+// steering matches what encoding/json leaves in a string, though it can steer a terminal or reorder a line.
+var steering = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)

@@ -36,7 +36,9 @@ func (p *Policies) memoized(
 	// An answer holds only between two edges of schedules.
 	edgesPassed, _ := slices.BinarySearch(p.edges, now+1)
 	key = binary.AppendUvarint(key, uint64(edgesPassed))
-	key = appendList(appendList(appendList(key, []string{s.User, access}), s.Groups), names)
+	for _, list := range [][]string{{s.User, access}, s.Groups, s.Roles, names} {
+		key = appendList(key, list)
+	}
 	if len(key) > maxMemoKey {
 		sum := sha256.Sum256(key)
 		key = append(append(key[:0], '#'), sum[:]...)

@@ -215,7 +215,7 @@ func (p *policy) doubts(roles *roles) []string {
 	for _, s := range p.schedules {
 		doubts = append(doubts, s.doubt)
 	}
-	for _, it := range slices.Concat(p.allow, p.allowExceptions, p.deny, p.denyExceptions, p.restrictions) {
+	for _, it := range p.items() {
 		doubts = append(doubts, it.doubt)
 		if slices.Contains(it.Users, "{OWNER}") {
 			doubts = append(doubts, ownerDoubt)

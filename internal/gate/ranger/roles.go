@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/keyberg/keyberg/internal/base/identity"
 )
 
 // roles says who holds which role. Nil roles are unknown.
@@ -13,6 +15,8 @@ type roles struct {
 	defined map[string]bool
 	// Each of these gives the roles that list a member.
 	ofUser, ofGroup, ofRole map[string][]string
+	// members has those that each role lists.
+	members map[string][]identity.Subject
 	// byGroup are the roles that some group holds, and vague those with a member role that is not defined.
 	byGroup, vague map[string]bool
 }
@@ -41,17 +45,19 @@ func parseRoles(data []byte, service string) (*roles, error) {
 		version: *cmp.Or(given.RoleVersion, new(int64(-1))),
 		defined: map[string]bool{}, byGroup: map[string]bool{}, vague: map[string]bool{},
 		ofUser: map[string][]string{}, ofGroup: map[string][]string{}, ofRole: map[string][]string{},
+		members: map[string][]identity.Subject{},
 	}
 	for _, role := range given.RangerRoles {
 		r.defined[role.Name] = true
-		list := func(of map[string][]string, members []member) {
+		list := func(kind identity.Kind, of map[string][]string, members []member) {
 			for _, m := range members {
+				r.members[role.Name] = append(r.members[role.Name], identity.Subject{Kind: kind, Name: m.Name})
 				of[m.Name] = append(of[m.Name], role.Name)
 			}
 		}
-		list(r.ofUser, role.Users)
-		list(r.ofGroup, role.Groups)
-		list(r.ofRole, role.Roles)
+		list(identity.User, r.ofUser, role.Users)
+		list(identity.Group, r.ofGroup, role.Groups)
+		list(identity.Role, r.ofRole, role.Roles)
 	}
 	for _, names := range r.ofGroup {
 		r.add(r.byGroup, names)

@@ -95,6 +95,10 @@ func (p *Policies) briefEvaluator(s identity.Principal, now int64) evaluator {
 		for _, group := range s.Groups {
 			p.roles.add(a.holds, p.roles.ofGroup[group])
 		}
+		p.roles.add(a.holds, s.Roles)
+	}
+	for _, role := range s.Roles {
+		a.holds[role] = true
 	}
 	return a
 }
