@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,40 +33,13 @@ With --user, it looks up that user's groups as the config says.`,
 		opts.KeyIDs = append(opts.KeyIDs, id)
 		return err
 	})
+	asJSON := cmd.Flags().Bool("json", false, "print each finding as a line of JSON")
 	cmdkit.Complete(cmd, "key-id", conn.CompleteKeyID)
 	cmd.RunE = cmdkit.Work(func(ctx context.Context, _ []string) error {
 		ctx, stop := cmdkit.UntilSignal(ctx)
 		defer stop()
 		opts.Client = conn.Config()
-		return examine(ctx, con, opts)
+		return cmdkit.Examine(ctx, con, *asJSON, func(report func(doctor.Finding)) { doctor.Run(ctx, opts, report) })
 	})
 	return cmd
-}
-
-func examine(ctx context.Context, con cmdkit.Console, opts doctor.Options) (err error) {
-	counts := map[doctor.Verdict]int{}
-	doctor.Run(ctx, opts, func(f doctor.Finding) {
-		counts[f.Verdict]++
-		_, printErr := fmt.Fprint(con.Stdout, findingText(con, f))
-		err = cmp.Or(err, printErr)
-	})
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
-		return err
-	}
-	tally := fmt.Sprintf("faults: %d, warnings: %d, skipped: %d", counts[doctor.Fault], counts[doctor.Warning],
-		counts[doctor.Skipped])
-	if counts[doctor.Fault] > 0 {
-		return fmt.Errorf("%s; begin with the first fault, which may cause the others", tally)
-	}
-	con.Sayf("%s", tally)
-	return nil
-}
-
-func findingText(con cmdkit.Console, f doctor.Finding) string {
-	const indent = "\n                    "
-	text := fmt.Sprintf("%-6s %-12s %s", f.Verdict, f.Step, strings.ReplaceAll(f.Detail, "\n", indent))
-	if f.Fix != "" {
-		text += indent + "fix: " + f.Fix
-	}
-	return con.HideKeys(text) + "\n"
 }

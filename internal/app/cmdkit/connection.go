@@ -36,7 +36,10 @@ type Call func(ctx context.Context, c *client.Client, args []string) error
 func Connect(cmd *cobra.Command, run Call) *Connection {
 	conn := &Connection{wait: 3 * time.Second, tags: os.Getenv("KEYBERG_TAGS")}
 	Flag(cmd, &conn.address, parseAddr, "addr", "the daemon's `ADDR` (default: $KEYBERG_ADDR, else the default socket)")
-	TextFlag(cmd, &conn.user, "user", "the `NAME` of the end user to act for")
+	// A command that asks about a user has that flag already.
+	if cmd.Flags().Lookup("user") == nil {
+		TextFlag(cmd, &conn.user, "user", "the `NAME` of the end user to act for")
+	}
 	TextFlag(cmd, &conn.tags, "tags",
 		"the `TAGS`, with commas between, that help to choose a resource group (default: $KEYBERG_TAGS)")
 	Flag(cmd, &conn.wait, ParseDuration, "wait",

@@ -68,5 +68,5 @@ func checkState(cfg config.State) error {
 
 // WithGate is [node.WithGate] with every type of provider.
 func WithGate(cfg config.Program, logger *slog.Logger, use func(*gate.Gate) error) error {
-	return node.WithGate(cfg.Common(), newKMS, logger, use)
+	return node.WithGate(cfg, newKMS, logger, use)
 }

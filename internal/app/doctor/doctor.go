@@ -13,6 +13,7 @@ import (
 
 	"github.com/keyberg/keyberg/client"
 	"github.com/keyberg/keyberg/internal/app/daemon"
+	"github.com/keyberg/keyberg/internal/app/finding"
 	"github.com/keyberg/keyberg/internal/base/glob"
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/gate"
@@ -22,26 +23,19 @@ import (
 // callTimeout is longer than a provider's default timeout, whose error says more than ours.
 const callTimeout = 30 * time.Second
 
+// A Finding has the step "config", "socket", "credentials", "groups", "catalog", "state", "route" or "status".
+type Finding = finding.Finding
+
 // A Verdict says how one check ended.
-type Verdict string
+type Verdict = finding.Verdict
 
 // The verdicts.
 const (
-	OK      Verdict = "ok"
-	Skipped Verdict = "skip"
-	Warning Verdict = "warn"
-	Fault   Verdict = "FAULT"
+	OK      = finding.OK
+	Skipped = finding.Skipped
+	Warning = finding.Warning
+	Fault   = finding.Fault
 )
-
-// A Finding is the result of one check.
-type Finding struct {
-	Verdict Verdict
-	// Step is "config", "socket", "credentials", "groups", "catalog", "state", "route" or "status".
-	Step   string
-	Detail string
-	// Fix is empty if the verdict is OK.
-	Fix string
-}
 
 // Options say what to examine.
 type Options struct {

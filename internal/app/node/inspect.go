@@ -1,12 +1,14 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 
 	"github.com/keyberg/keyberg/internal/config"
 	"github.com/keyberg/keyberg/internal/gate"
 	"github.com/keyberg/keyberg/internal/gate/audit"
+	"github.com/keyberg/keyberg/internal/gate/holders"
 	"github.com/keyberg/keyberg/internal/service"
 	"github.com/keyberg/keyberg/server"
 )
@@ -42,15 +44,30 @@ func Check(cfg *config.Shared, newKMS NewKMS) error {
 		server.Check(cfg.Listen), n.startTracing(), n.openResourceGroups(), n.apply(n.initial), n.close())
 }
 
-// WithGate calls use with the gate that cfg would give a node, but for its audit
-// log and resource groups. Nothing listens.
-func WithGate(cfg *config.Shared, newKMS NewKMS, logger *slog.Logger, use func(*gate.Gate) error) error {
-	n, err := newInspected(cfg, newKMS, logger, explaining)
+// WithGate calls use with the gate that cfg would give a node, but for its audit log and
+// resource groups. Nothing listens. Its index knows no key, and neither reads nor writes the daemon's state.
+func WithGate(cfg config.Program, newKMS NewKMS, logger *slog.Logger, use func(*gate.Gate) error) error {
+	n, err := newInspected(cfg.Common(), newKMS, logger, explaining)
 	if err != nil {
 		return err
 	}
-	if err = n.apply(n.initial); err == nil {
+	if daemon, ok := cfg.(*config.Daemon); ok && daemon.Catalog.IsOn() {
+		n.index, err = holders.Open(context.Background(), holders.Options{Store: noState{}, Logger: logger})
+	}
+	if err == nil {
+		err = n.apply(n.initial)
+	}
+	if err == nil {
 		err = use(n.service.Load().Gate)
 	}
 	return errors.Join(err, n.close())
 }
+
+// noState is the store of an index that never runs.
+type noState struct{}
+
+var errNoState = errors.New("only a running daemon has the index's state")
+
+func (noState) Changes(context.Context) ([]holders.Fact, error)  { return nil, nil }
+func (noState) Put(context.Context, []holders.Fact) error        { return errNoState }
+func (noState) Document(context.Context, string) ([]byte, error) { return nil, errNoState }

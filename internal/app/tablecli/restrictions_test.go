@@ -25,7 +25,7 @@ type outcome struct {
 	stdout, stderr string
 }
 
-func runWords(t *testing.T, words string, more ...string) outcome {
+func runWords(t testing.TB, words string, more ...string) outcome {
 	var stdout, stderr strings.Builder
 	status := tablecli.Run(
 		t.Context(),

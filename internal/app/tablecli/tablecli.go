@@ -21,5 +21,8 @@ func rootCommand(con cmdkit.Console) *cobra.Command {
 		Use:     "keyberg-table",
 		Short:   "keyberg-table inspects, verifies, reads and serves encrypted Iceberg tables, and never changes them",
 		Example: "  keyberg-table verify s3://lake/sales/orders/metadata/00007-5f0c.metadata.json",
-	}, inspectCommand(con), verifyCommand(con), inventoryCommand(con), readCommand(con), serveCommand(con))
+	},
+		inspectCommand(con), verifyCommand(con), inventoryCommand(con), readCommand(con), serveCommand(con),
+		policyCommand(con), doctorCommand(con),
+	)
 }

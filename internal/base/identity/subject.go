@@ -1,6 +1,10 @@
 package identity
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/keyberg/keyberg/internal/base/fault"
+)
 
 // A Kind is a way in which a policy names people.
 type Kind string
@@ -17,6 +21,8 @@ type Subject struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
 }
+
+func (s Subject) String() string { return string(s.Kind) + " " + fault.Quote(s.Name) }
 
 // Compare orders users before roles and groups, and then by name.
 func (s Subject) Compare(other Subject) int {

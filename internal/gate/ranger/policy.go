@@ -19,6 +19,11 @@ const (
 	auditPolicy
 )
 
+const (
+	denyItem = "deny item"
+	tagDoubt = "a tag"
+)
+
 // A policy is an enabled policy, or a security zone that is treated as one.
 type policy struct {
 	label     string
@@ -145,7 +150,7 @@ func (d *definition) policy(given *policyJSON, index int, tagged bool) *policy {
 		doubt:           conditionDoubt(given.Conditions),
 		allow:           d.items("allow item", given.PolicyItems),
 		allowExceptions: d.items("allow exception", given.AllowExceptions),
-		deny:            d.items("deny item", given.DenyPolicyItems),
+		deny:            d.items(denyItem, given.DenyPolicyItems),
 		denyExceptions:  d.items("deny exception", given.DenyExceptions),
 	}
 	chain := chains[d.kind][0]
@@ -174,7 +179,7 @@ func (d *definition) policy(given *policyJSON, index int, tagged bool) *policy {
 		p.schedules = append(p.schedules, newSchedule(s))
 	}
 	if tagged {
-		p.label, p.doubt = "tag "+p.label, "a tag"
+		p.label, p.doubt = "tag "+p.label, tagDoubt
 		p.resources = []resource{d.levels(chain, nil, true)}
 		return p
 	}

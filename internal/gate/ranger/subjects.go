@@ -59,7 +59,9 @@ func (p *Policies) Members(role string) []identity.Subject {
 }
 
 // IsSuper reports whether someone is surely a super user of the service.
-func (p *Policies) IsSuper(s identity.Principal) bool { return p.evaluator(s, 0).isSuper().truth == yes }
+func (p *Policies) IsSuper(s identity.Principal) bool {
+	return p.evaluator(s, 0).isSuper().truth == yes
+}
 
 func (p *policy) items() []item {
 	return slices.Concat(p.allow, p.allowExceptions, p.deny, p.denyExceptions, p.restrictions)

@@ -1,0 +1,90 @@
+// Package tablepolicy holds a daemon's policies against the real tables of its catalog.
+//
+// Start with [Open]. [Site.Check] answers for one user and one table, and [Site.Examine] for all.
+// Both take the reader's steps: the gate gives a view of the table's columns, package fromranger
+// turns that into restrictions, and package restrict binds those to the schema.
+package tablepolicy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/keyberg/keyberg/internal/app/node"
+	"github.com/keyberg/keyberg/internal/base/tableview"
+	"github.com/keyberg/keyberg/internal/config"
+	"github.com/keyberg/keyberg/internal/gate"
+	"github.com/keyberg/keyberg/internal/lake/catalog"
+	"github.com/keyberg/keyberg/internal/lake/storage"
+	"github.com/keyberg/keyberg/internal/reader/fromranger"
+	"github.com/keyberg/keyberg/internal/table"
+	"github.com/keyberg/keyberg/internal/table/restrict"
+	"github.com/keyberg/keyberg/providers"
+)
+
+// A Site is a daemon's config, with its gate and its catalog.
+type Site struct {
+	Gate *gate.Gate
+
+	config *config.Daemon
+	lake   catalog.Options
+	unwrap table.Unwrap
+}
+
+// Open calls use with the site of a daemon's config. It changes nothing, and calls no KMS. Unwrap is
+// called only for an encrypted metadata.json whose schema is needed.
+func Open(path string, unwrap table.Unwrap, logger *slog.Logger, use func(*Site) error) error {
+	either, err := config.Load(path, config.ParseEither)
+	if err != nil {
+		return err
+	}
+	cfg, isDaemons := either.(*config.Daemon)
+	switch {
+	case !isDaemons:
+		return errors.New("this config is the reader's; give that of the daemon that has the policies")
+	case !cfg.Catalog.IsOn():
+		return errors.New(`the config names no catalog in which to find tables; add catalog: {url: "https://…"}`)
+	}
+	opts, err := cfg.Catalog.Options()
+	if err != nil {
+		return err
+	}
+	s := &Site{config: cfg, lake: opts.Lake, unwrap: unwrap}
+	s.lake.MetadataOnly = true
+	s.lake.Clients = new(storage.Clients)
+	newKMS := func(config.Provider, *slog.Logger) (providers.Provider, error) { return absentKMS{}, nil }
+	return node.WithGate(cfg, newKMS, logger, func(g *gate.Gate) error {
+		s.Gate = g
+		return use(s)
+	})
+}
+
+// An absentKMS takes the place of each of the daemon's, whose libraries this program does not link.
+type absentKMS struct{}
+
+var errNoKMS = errors.New("keyberg-table calls no KMS")
+
+func (absentKMS) Wrap(context.Context, string, []byte, []byte) (providers.Wrapped, error) {
+	return providers.Wrapped{}, errNoKMS
+}
+
+func (absentKMS) Unwrap(context.Context, string, []byte, []byte) ([]byte, error) {
+	return nil, errNoKMS
+}
+
+func (absentKMS) List(context.Context) ([]string, error) { return nil, errNoKMS }
+
+func schemaOf(t *table.Table) *tableview.Schema {
+	return fromranger.Schema(t.CurrentSchema(), t.Schemas())
+}
+
+// apply fails if the reader could not show a table as a user's view has it.
+func apply(t *table.Table, view tableview.View, user string) error {
+	restrictions, err := fromranger.Restrictions(view, user, t.CurrentSchema(), t.Schemas())
+	if err != nil {
+		return err
+	}
+	query := restrict.Query{Schema: t.CurrentSchema(), History: t.Schemas(), Layout: restrict.Layout(t.Metadata)}
+	_, err = restrict.NewView(query, restrictions)
+	return err
+}
