@@ -26,7 +26,10 @@ func (a *Authorizer) rangerCanAllow() bool { return a.actor.User != "" && a.gate
 
 // RangerUser returns the actor as Ranger is asked about it. A caller that is no user goes by its own name.
 func (a *Authorizer) RangerUser() identity.Principal {
-	return identity.Principal{User: a.actor.Name(), Groups: a.actor.Groups, GroupsUnknown: a.actor.GroupsUnknown}
+	actor := a.actor
+	return identity.Principal{
+		User: actor.Name(), Groups: actor.Groups, Roles: actor.Roles, GroupsUnknown: actor.GroupsUnknown,
+	}
 }
 
 // byRanger adds the decisions of both services to the verdict of the rules.

@@ -102,7 +102,8 @@ func TestDoctorNamesEachPolicyThatCannotBeApplied(t *testing.T) {
 				`warn policy 5…"idle"`},
 		},
 		"filters": {
-			policies{on("sales.*").Filter("id >", "a").Filter("region = 1", "b").Filter("id = 'x\x1b'", "c").Filter("id = 1", "d")},
+			policies{on("sales.*").Filter("id >", "a").Filter("region = 1", "b").
+				Filter("id = 'x\x1b'", "c").Filter("id = 1", "d")},
 			[]string{"FAULT…filter item 1", "FAULT…filter item 2…region", "FAULT…filter item 3"},
 		},
 		"a user and her group": {
