@@ -35,9 +35,9 @@ func (a *Authorizer) DecideHeldBy(ctx context.Context, action policy.Action, key
 		return a.decideHeldUnder(ctx, action, keyID, table)
 	}
 	v := Verdict{why: "it is not among the tables of any key"}
-	for _, pattern := range a.gate.keys.Protecting(table) {
+	for _, keyID := range a.keyIDsFor(action, table) {
 		var err error
-		v, err = a.decideHeldUnder(ctx, action, pattern.String(), table)
+		v, err = a.decideHeldUnder(ctx, action, keyID, table)
 		if err != nil || v.Allowed {
 			return v, err
 		}
@@ -75,6 +75,10 @@ func (a *Authorizer) decideHeldUnder(ctx context.Context, action policy.Action, 
 				return v, nil
 			}
 		}
+	}
+	if strings.Contains(keyID, "*") {
+		// No KMS knows the other names of a route's pattern.
+		return v, nil
 	}
 	if onKey, err := a.Decide(ctx, access); err != nil || !onKey.Allowed {
 		return onKey, err

@@ -28,7 +28,7 @@ func (a *Authorizer) ViewTable(
 		return a.viewUnder(ctx, p, keyID, table, schema)
 	}
 	view, v := tableview.View{Version: p.version()}, Verdict{why: "it is not among the tables of any key"}
-	for _, keyID := range a.keyIDsFor(table) {
+	for _, keyID := range a.keyIDsFor(policy.Scan, table) {
 		view, v, err = a.viewUnder(ctx, p, keyID, table, schema)
 		if err != nil || v.Allowed {
 			break
@@ -39,13 +39,13 @@ func (a *Authorizer) ViewTable(
 
 // keyIDsFor returns the key ids that a table may be under. A route's pattern stands for itself,
 // and for those of its keys that the rules single out.
-func (a *Authorizer) keyIDsFor(table string) (keyIDs []string) {
+func (a *Authorizer) keyIDsFor(action policy.Action, table string) (keyIDs []string) {
 	for _, route := range a.gate.keys.Protecting(table) {
 		keyIDs = append(keyIDs, route.String())
 		if route.IsLiteral() || a.gate.opts.Policy == nil {
 			continue
 		}
-		for _, allowed := range a.gate.opts.Policy.AllowedKeys(a.actor, policy.Scan) {
+		for _, allowed := range a.gate.opts.Policy.AllowedKeys(a.actor, action) {
 			if route.Match(allowed.String()) {
 				keyIDs = append(keyIDs, allowed.String())
 			}
