@@ -63,10 +63,12 @@ func wantFindings(t *testing.T, config string, more []string, want ...string) {
 		}
 	}
 	has := func(got, want string) bool {
-		return !slices.ContainsFunc(strings.Split(want, "…"), func(part string) bool { return !strings.Contains(got, part) })
+		isMissing := func(part string) bool { return !strings.Contains(got, part) }
+		return !slices.ContainsFunc(strings.Split(want, "…"), isMissing)
 	}
 	if !slices.EqualFunc(got, want, has) || o.status != status {
-		t.Errorf("got status %d, %s and\n%s\nwant\n%s", o.status, o.stderr, strings.Join(got, "\n"), strings.Join(want, "\n"))
+		t.Errorf("got status %d, %s and\n%s\nwant\n%s",
+			o.status, o.stderr, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }
 
@@ -121,11 +123,15 @@ func TestDoctorNamesEachPolicyThatCannotBeApplied(t *testing.T) {
 			on("sales.*.id").Mask("MASK_SHOW_LAST_4", "ann"), on("sales.t.id").Mask("MASK", "ann").Override(),
 		}, nil},
 		"an override that spares only some": {
-			policies{on("sales.*.id").Mask("MASK_SHOW_LAST_4", "ann", "bob"), on("sales.t.id").Mask("MASK", "ann").Override()},
+			policies{
+				on("sales.*.id").Mask("MASK_SHOW_LAST_4", "ann", "bob"),
+				on("sales.t.id").Mask("MASK", "ann").Override(),
+			},
 			[]string{"FAULT policy 2…does not fit"},
 		},
 		"a table that does not exist": {
-			policies{on("sales.ordrs.card").Mask("MASK", "ann")}, []string{"warn policy 2…does not exist [sales.ordrs]"},
+			policies{on("sales.ordrs.card").Mask("MASK", "ann")},
+			[]string{"warn policy 2…does not exist [sales.ordrs]"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -202,7 +208,8 @@ func TestPolicyCheckOnColumnsAndTablesThatAreNotThere(t *testing.T) {
 		"":                                {2, "", "--table is missing"},
 	} {
 		o := runWords(t, "policy check --user ann --config "+config+" "+flags)
-		if o.status != want.status || !strings.Contains(o.stdout, want.stdout) || !strings.Contains(o.stderr, want.stderr) {
+		if o.status != want.status || !strings.Contains(o.stdout, want.stdout) ||
+			!strings.Contains(o.stderr, want.stderr) {
 			t.Errorf("%s: got %+v, want %+v", flags, o, want)
 		}
 	}

@@ -89,7 +89,8 @@ func (s *Site) Examine(ctx context.Context) []finding.Finding {
 	}
 	switch {
 	case err != nil:
-		e.add(kind{finding.Fault, stepCatalog, "see that the catalog answers, and check the section catalog"}, "", "%v", err)
+		fix := "see that the catalog answers, and check the section catalog"
+		e.add(kind{finding.Fault, stepCatalog, fix}, "", "%v", err)
 	case len(gaps) > 0:
 		e.add(kind{finding.Skipped, stepPattern, "mend the listing first"}, "", "the list of tables is incomplete")
 	default:
@@ -116,7 +117,8 @@ func (e *exam) add(k kind, name, format string, args ...any) {
 func (e *exam) findings() (all []finding.Finding) {
 	for c, tables := range e.tables {
 		slices.Sort(tables)
-		all = append(all, finding.Finding{Verdict: c.verdict, Step: c.step, Detail: c.detail, Tables: tables, Fix: c.fix})
+		f := finding.Finding{Verdict: c.verdict, Step: c.step, Detail: c.detail, Tables: tables, Fix: c.fix}
+		all = append(all, f)
 	}
 	order := []finding.Verdict{finding.Fault, finding.Warning, finding.Skipped, finding.OK}
 	slices.SortFunc(all, func(a, b finding.Finding) int {
@@ -249,7 +251,8 @@ func (e *exam) examineNamed() {
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
 		if len(e.Gate.Routes().Protecting(name)) > 0 {
 			fix := "if the table was renamed, put its new name in the policy"
-			e.add(kind{finding.Warning, stepPolicy, fix}, name, "%s restricts a table that does not exist", missing[name])
+			e.add(kind{finding.Warning, stepPolicy, fix}, name,
+				"%s restricts a table that does not exist", missing[name])
 		}
 	}
 }

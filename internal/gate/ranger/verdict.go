@@ -97,6 +97,9 @@ func (p *Policies) briefEvaluator(s identity.Principal, now int64) evaluator {
 		}
 		p.roles.add(a.holds, s.Roles)
 	}
+	if a.holds == nil && len(s.Roles) > 0 {
+		a.holds = map[string]bool{}
+	}
 	for _, role := range s.Roles {
 		a.holds[role] = true
 	}
