@@ -21,6 +21,8 @@ const (
 	lakeAnalysts = 50
 	// Every so many tables have a mask for the user "support".
 	maskedEvery = 5
+	// lakePoll is the daemon's default.
+	lakePoll = 30 * time.Second
 )
 
 // A lake is one database under one master key, in a JDBC catalog.
@@ -55,6 +57,7 @@ func (r *rig) index() {
 	calls := indexed.kmsCalls()
 	second := indexed.awaitPass(first.GetReadTime().AsTime())
 	cpu := indexed.process.CPU()
+	time.Sleep(lakePoll)
 	indexed.awaitPass(second.GetReadTime().AsTime())
 	r.report.Note("s of the daemon's CPU for one pass over a quiet catalog", (indexed.process.CPU() - cpu).Seconds())
 	r.report.Note("KMS calls in two such passes", float64(indexed.kmsCalls()-calls))
@@ -105,7 +108,7 @@ func (l *lake) add(keys ...client.Key) string {
 
 // awaitPass returns once a pass over the catalog that began after a time is complete.
 func (d *daemon) awaitPass(after time.Time) *pb.IndexStatus {
-	for deadline := time.Now().Add(10 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(10 * time.Minute); ; time.Sleep(500 * time.Millisecond) {
 		status, err := d.Status(d.rig.ctx)
 		d.rig.must(err)
 		index := status.GetIndex()
@@ -129,9 +132,10 @@ func (d *daemon) spread(name string, keys []client.Key) measure.Contender {
 		}
 	}
 	call := func(ctx context.Context) error { return calls[rand.N(len(calls))](ctx) }
-	return d.contender(name, "calls/s", func() (loadgen.Sample, error) {
+	// Counting KMS calls takes a status, whose work would be charged to the turn.
+	return measure.Contender{Name: name, Unit: "calls/s", Server: d.process, Turn: func() (loadgen.Sample, error) {
 		return loadgen.Closed(d.rig.ctx, manyCallers, d.rig.turn/4, call)
-	})
+	}}
 }
 
 // newcomer has etl make a table in each turn, and times a user's first unwrap of its key.

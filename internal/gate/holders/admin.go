@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/subtle"
 	"encoding/hex"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
@@ -46,15 +47,17 @@ func (ix *Index) Status() Status {
 		ReadAt: ix.lastPass.start, Failure: ix.failure, Ready: !ix.ownPass.start.IsZero(),
 		Unreadable: map[string]string{},
 	}
-	var lines []string
+	var version Digest
 	for _, k := range ix.keys {
 		var shared SharedKey
 		for _, h := range k.holdings {
 			if h.dismissed || ix.isPastRename(h) {
 				continue
 			}
-			lines = append(lines, fmt.Sprintf("%s %q %t", k.digest, h.table, h.holds()))
-			shared.Holders = append(shared.Holders, ix.describe(h))
+			h.addTo(&version)
+			if len(k.holdings) > 1 {
+				shared.Holders = append(shared.Holders, ix.describe(h))
+			}
 			if !h.holds() {
 				continue
 			}
@@ -85,10 +88,16 @@ func (ix *Index) Status() Status {
 	slices.SortFunc(s.Shared, func(a, b SharedKey) int { return cmp.Compare(a.Holders[0].Table, b.Holders[0].Table) })
 	s.Returned = slices.Compact(slices.Sorted(slices.Values(s.Returned)))
 	s.Released = slices.Compact(slices.Sorted(slices.Values(s.Released)))
-	slices.Sort(lines)
-	sum := sha256.Sum256(fmt.Append(nil, lines))
-	s.Version = hex.EncodeToString(sum[:6])
+	s.Version = hex.EncodeToString(version[:6])
 	return s
+}
+
+// addTo changes a version in a way that does not depend on the order of the holders.
+func (h *holding) addTo(version *Digest) {
+	text := append(make([]byte, 0, 256), h.key.digest[:]...)
+	text = append(strconv.AppendBool(text, h.holds()), h.table...)
+	sum := sha256.Sum256(text)
+	subtle.XORBytes(version[:], version[:], sum[:])
 }
 
 // NoteRelease remembers that a key was given out, if isFree says that its tables have no

@@ -142,7 +142,8 @@ func (ix *Index) save(ctx context.Context) error {
 	ix.syncing.Lock()
 	defer ix.syncing.Unlock()
 	ix.mu.RLock()
-	facts := slices.Clone(ix.unsaved)
+	// Others only append, so these stay as they are.
+	facts := slices.Clip(ix.unsaved)
 	ix.mu.RUnlock()
 	if len(facts) == 0 {
 		return nil

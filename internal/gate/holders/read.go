@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -119,7 +120,7 @@ func (ix *Index) notePolicies() string {
 }
 
 func (ix *Index) digest(ctx context.Context, key WrappedKey, urgent bool) (Digest, error) {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", key.KeyID, key.Wrapped))
+	sum := sha256.Sum256(append(strconv.AppendQuote(make([]byte, 0, 512), key.KeyID), key.Wrapped...))
 	blob := base64.RawURLEncoding.EncodeToString(sum[:])
 	ix.mu.RLock()
 	digest, known := ix.blobs[blob]

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/gate/holders"
@@ -38,12 +39,12 @@ func otherVersion(version string) error {
 // encode refuses what could not be read again. It returns the id that a reader will
 // find, which differs from the fact's own if its name is not UTF-8.
 func encode(fact holders.Fact) (id, []byte, error) {
-	text, err := json.Marshal(fact)
-	if err != nil {
+	if err := check(fact); err != nil {
 		return id{}, nil, err
 	}
-	stored, err := decode(text)
-	return idOf(stored), text, err
+	fact.Name = strings.ToValidUTF8(fact.Name, "\uFFFD")
+	text, err := json.Marshal(fact)
+	return idOf(fact), text, err
 }
 
 func decode(text []byte) (holders.Fact, error) {
