@@ -18,6 +18,7 @@ import (
 	"github.com/keyberg/keyberg/internal/testing/daemontest"
 	programs "github.com/keyberg/keyberg/internal/testing/process"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
+	pb "github.com/keyberg/keyberg/proto/keyberg/v1"
 )
 
 // A smallLake is a Hadoop warehouse, a hub that reads it, and a sidecar.
@@ -181,14 +182,24 @@ func TestDocumentedAuditQueries(t *testing.T) {
 	}
 	testutil.Value(c.As("etl").UnwrapKey(t.Context(), cards))
 	testutil.Value(c.As("bob").FindTableKeys(t.Context(), "sales.orders"))
-	//SCANS
+	// The reader asks the daemon at each step of a scan, and when it lists the tables.
+	for _, step := range [][2]string{{"list", "q0"}, {"schema", "q1"}, {"plan", "q2"}, {"read", "q2"}, {"read", "q2"}} {
+		opened := testutil.Value(c.As("ann").OpenTable(t.Context(), &pb.OpenTableRequest{
+			Table: "sales.orders", KeyId: "a", WrappedKeys: [][]byte{orders.Wrapped},
+			Operation: step[0], QueryId: step[1],
+		}))
+		if opened.GetRefusal() != nil {
+			t.Fatal(opened.GetRefusal())
+		}
+	}
 	wantError(t, errOf(c.As("ann").UnwrapKey(t.Context(), cards)), client.ErrDenied)
 	wantError(t, errOf(c.As("bob").UnwrapKey(t.Context(), orders)), client.ErrDenied)
 	wantError(t, errOf(c.As("root").UnwrapKey(t.Context(), orders)), client.ErrDenied)
 
 	// Only the dates are changed.
 	now := []string{"2026-03-02", time.Now().AddDate(0, 0, -2).Format(time.DateOnly), "2026-03-09", "9999"}
-	l.wantRows(l.documentedQuery("Who read a table", now...), `^ann\tunwrap\t3\t\S+Z\t\S+Z\tapp-1\n`)
+	l.wantRows(l.documentedQuery("Who read a table", now...),
+		`^ann\tscan\t1\t\S+Z\t\S+Z\tapp-1\n`, `^ann\tunwrap\t3\t\S+Z\t\S+Z\tapp-1\n`)
 	l.wantRows(l.documentedQuery("Who was refused", now...),
 		`^\S+Z\tann\tunwrap\tsales.cards\tDENIED\ttable "sales.cards": no rule allows it\n`,
 		`^\S+Z\tbob\tunwrap\ta\tDENIED\tno rule allows it\n`,
