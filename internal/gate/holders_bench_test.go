@@ -58,7 +58,8 @@ func BenchmarkHolders(b *testing.B) {
 		name := fmt.Sprint("sales.t", i)
 		key := testutil.Value(router.Generate(b.Context(), keys.Request{KeyID: "sales"}, 16))
 		wrapped = append(wrapped, key.Wrapped)
-		catalog[name] = holders.Table{KeyID: "sales", Keys: []holders.WrappedKey{{KeyID: "sales", Wrapped: key.Wrapped}}}
+		held := []holders.WrappedKey{{KeyID: "sales", Wrapped: key.Wrapped}}
+		catalog[name] = holders.Table{KeyID: "sales", Keys: held}
 		if i%3 == 0 {
 			policies = append(policies, rangertest.On(name+".email").Mask("MASK_NULL", "group:support"))
 		}

@@ -156,7 +156,8 @@ func TestShortcutsChangeNoAnswer(t *testing.T) {
 		user.GroupsUnknown = random.IntN(4) == 0
 		for _, name := range []string{"d.a", "D.B", "e.ann", "ann.a"} {
 			tables := []string{name}
-			if got, want := quick.Tables(user, "select", tables), slow.searchTables(user, "select", tables); got != want {
+			got, want := quick.Tables(user, "select", tables), slow.searchTables(user, "select", tables)
+			if got != want {
 				t.Fatalf("%s on %s: got %+v, want %+v", export, name, got, want)
 			}
 			if got, want := quick.Readable(user, tables), slow.Readable(user, tables); got != want {

@@ -180,7 +180,8 @@ func TestAnOldHubIsNamed(t *testing.T) {
 				return nil
 			}
 			info := &errdetails.ErrorInfo{Domain: fault.Domain, Reason: string(fault.InvalidRequest)}
-			const released = `this daemon does not know the metadata "keyberg-table"; leave it out, or upgrade the daemon`
+			const released = `this daemon does not know the metadata "keyberg-table"; ` +
+				"leave it out, or upgrade the daemon"
 			return testutil.Value(status.New(codes.InvalidArgument, released).WithDetails(info)).Err()
 		})
 		request := keys.Request{KeyID: "k", Caller: identity.Caller{User: "ann", Table: "sales.orders"}}
