@@ -40,6 +40,7 @@ func TestChartLints(t *testing.T) {
 func TestRenderedConfigsPassTheCheck(t *testing.T) {
 	files := tlsFiles(t, certtest.NewCA(t), "dummy")
 	files["password"], files["groups.txt"] = "dummy", "analysts:ann\n"
+	files["db-password"] = "dummy"
 	eachValuesFile(t, func(t *testing.T, values string) {
 		r := render(t, values)
 		var pods []chartPod
@@ -78,6 +79,7 @@ func TestChartRefuses(t *testing.T) {
 		`hub: {config: {policy: null}}`:                       "policy",
 		`hub: {config: {policy: {rules: []}}}`:                "rules",
 		`hub: {config: {policy: {rules: null}}}`:              "rules",
+		`hub: {config: {catalog: {url: "https://c"}}}`:        "catalog.state.postgres.url",
 		`hub: {config: {providers: null}}`:                    "providers",
 		`hub: {config: {drain_timeout: 1m30s}}`:               "drain_timeout",
 		`hub: {config: {metrics: {address: ":1"}}}`:           "address",

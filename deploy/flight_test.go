@@ -18,8 +18,10 @@ import (
 	"github.com/keyberg/keyberg/client"
 	"github.com/keyberg/keyberg/internal/app/tableserver"
 	"github.com/keyberg/keyberg/internal/format/keyfile"
+	"github.com/keyberg/keyberg/internal/lake/tablekeys"
 	"github.com/keyberg/keyberg/internal/testing/certtest"
 	"github.com/keyberg/keyberg/internal/testing/daemontest"
+	"github.com/keyberg/keyberg/internal/testing/pgtest"
 	"github.com/keyberg/keyberg/internal/testing/rangertest"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
@@ -33,24 +35,28 @@ const (
 
 // lakeValues, over workingValues, give a hub and a reader of one table. Only the hub's say
 // who may see what. The account spark of a namespace is the user of that name.
-func lakeValues(table tabletest.Fixture, issuer, jwks string) string {
+func lakeValues(table tabletest.Fixture, issuer, jwks, database string) string {
 	return fmt.Sprintf(`
 hub:
   config:
     jwt: {k8s: {issuer: %[1]q, jwks_url: %[2]q}}
     keys: [{match: %[3]s, provider: local, tables: [sales.customers]}]
+    catalog: {tables: {sales.customers: %[5]s/%[6]s}, state: {postgres: {url: %[8]q}}}
     groups: {file: %[4]s/groups.txt}
     policy:
       ranger: {file: %[4]s/hive.json}
       user_mapping: [{pattern: "jwt:k8s:system:serviceaccount:(.+):spark"}]
-  volumeMounts: [{name: keyring, mountPath: /etc/keyberg/keyring}, {name: access, mountPath: %[4]s}]
+  volumeMounts:
+    - {name: keyring, mountPath: /etc/keyberg/keyring}
+    - {name: access, mountPath: %[4]s}
+    - {name: lake, mountPath: %[5]s}
 reader:
   enabled: true
   tlsSecret: keyberg-reader-tls
   config:
     catalog: {tables: {sales.customers: %[5]s/%[6]s}, relocate: ["%[7]s=%[5]s"]}
-  volumeMounts: [{name: access, mountPath: %[4]s}, {name: lake, mountPath: %[5]s}]
-`, issuer, jwks, tabletest.KeyID, accessFolder, lakeFolder, table.Metadata, table.Location)
+  volumeMounts: [{name: lake, mountPath: %[5]s}]
+`, issuer, jwks, tabletest.KeyID, accessFolder, lakeFolder, table.Metadata, table.Location, database)
 }
 
 // lakeGroups and lakePolicies restrict the user sales by group, and give finance nothing.
@@ -109,7 +115,7 @@ func readCustomers(t *testing.T, address string, ca *certtest.CA, token string) 
 
 func (c cluster) testReader(t *testing.T) {
 	table, ca := tabletest.Write(t, tabletest.Options{Files: 2}), certtest.NewCA(t)
-	values := lakeValues(table, c.URL, c.URL+"/openid/v1/jwks")
+	values := lakeValues(table, c.URL, c.URL+"/openid/v1/jwks", pgtest.Start(t).URL)
 	r := render(t, workingValues, values)
 	pod := r.serverPod(t, "reader")
 	c.CreateServiceAccount("keyberg", "discovery")
@@ -120,6 +126,7 @@ func (c cluster) testReader(t *testing.T) {
 	hub := mountPod(t, r, r.hubPod(t), files)
 	_, err := keyfile.Import(hub.Path(daemontest.Keyring), tabletest.KeyID, tabletest.MasterKey(), false)
 	testutil.Must(t, err)
+	hub.Configure(strings.ReplaceAll(certtest.Read(t, hub.Path(daemontest.ConfigFile)), lakeFolder, table.Dir))
 	hub.Start()
 
 	c.CreateServiceAccount("keyberg", pod.Spec.ServiceAccount)
@@ -137,7 +144,9 @@ func (c cluster) testReader(t *testing.T) {
 
 	cfg := client.Config{Address: hub.Addresses[0], TokenFile: certtest.File(t, sales)}
 	cfg.TLS.CAFile = ca.File
-	unwrap := client.UnwrapRequest{KeyID: tabletest.KeyID, Wrapped: daemontest.Data(44)}
+	keys, err := tablekeys.Read(strings.NewReader(certtest.Read(t, table.Dir+"/"+table.Metadata)))
+	testutil.Must(t, err)
+	unwrap := client.UnwrapRequest{KeyID: tabletest.KeyID, Wrapped: keys.KEKs[0].Wrapped}
 	_, err = daemontest.Client(t, cfg).UnwrapKey(t.Context(), unwrap)
 	if !errors.Is(err, client.ErrDenied) {
 		t.Errorf("the restricted user asks the hub for a key: got %v, want a denial", err)

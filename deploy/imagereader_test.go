@@ -13,6 +13,7 @@ import (
 
 	"github.com/keyberg/keyberg/internal/format/keyfile"
 	"github.com/keyberg/keyberg/internal/testing/certtest"
+	"github.com/keyberg/keyberg/internal/testing/pgtest"
 	"github.com/keyberg/keyberg/internal/testing/process"
 	"github.com/keyberg/keyberg/internal/testing/tabletest"
 	"github.com/keyberg/keyberg/internal/testing/testutil"
@@ -28,7 +29,7 @@ func testImageReader(t *testing.T, hubImage, readerImage builtImage) {
 	giveToImageUser(t, table.Dir)
 
 	loopback := func(port int) string { return fmt.Sprint("127.0.0.1:", port) }
-	r := render(t, workingValues, lakeValues(table, issuer.URL, issuer.URL+"/keys"),
+	r := render(t, workingValues, lakeValues(table, issuer.URL, issuer.URL+"/keys", pgtest.Start(t).URL),
 		fmt.Sprintf("reader: {config: {providers: {hub: {address: %q}}}}", loopback(hubPort)))
 	start := func(role string, image builtImage, chartPort, port int, mounts map[string]string) runcDaemon {
 		config := onLoopback(t, r.configs(role)[0].Data["keyberg.yaml"], chartPort, loopback(port))
@@ -46,7 +47,7 @@ func testImageReader(t *testing.T, hubImage, readerImage builtImage) {
 			writable: map[string]string{"/run/keyberg": emptyDir(t)},
 		}.serve(t)
 	}
-	start("hub", hubImage, 7443, hubPort, map[string]string{"/etc/keyberg/keyring": keyring})
+	start("hub", hubImage, 7443, hubPort, map[string]string{"/etc/keyberg/keyring": keyring, lakeFolder: table.Dir})
 	port := process.FreePorts(t)
 	reader := start("reader", readerImage, 8815, port, map[string]string{
 		"/etc/keyberg/hub":   filesVolume(t, "ca.crt", certtest.Read(t, ca.File)),

@@ -19,7 +19,10 @@ import (
 
 // readerValues add a reader to workingValues.
 const readerValues = `
-hub: {config: {keys: [{match: a, provider: local, tables: [sales.customers]}]}}
+hub:
+  config:
+    keys: [{match: a, provider: local, tables: [sales.customers]}]
+    catalog: {url: "https://catalog", state: {postgres: {url: "postgres://localhost/keyberg"}}}
 reader:
   enabled: true
   tlsSecret: keyberg-reader-tls
@@ -36,16 +39,17 @@ func TestChartRefusesAReader(t *testing.T) {
 		`reader: {autoscaling: {enabled: true, maxReplicas: 1}}`: "at least reader.replicas",
 		`hub: {config: {keys: [{match: a, provider: local}]}}`:   "no key has tables",
 		`hub: {config: {keys: null}}`:                            "no key has tables",
+		`hub: {config: {catalog: null}}`:                         "hub.config.catalog is missing",
 		`hub: {config: {jwt: null}}`:                             "keep hub.config.jwt.k8s",
 		`{hub: {enabled: false}, sidecar: {namespaces: []}}`:     "set hub.enabled",
 		`sidecar: {namespaces: []}`:                              "no pod could reach the reader",
 
-		`hub: {config: {groups: {file: /etc/keyberg/keyring/g}}}`: "hub.config.groups, " +
-			"which names /etc/keyberg/keyring/g; mount",
-		`hub: {config: {policy: {ranger: {url: "${RANGER}"}}}}`: "hub.config.policy.ranger, " +
-			"which names ${RANGER}; set",
+		`hub: {config: {groups: {file: /etc/keyberg/keyring/g}, ` +
+			`policy: {impersonation: [{original_role: a}]}}}`: "hub.config.groups, which names /etc/keyberg/keyring/g; mount",
+		`hub: {config: {policy: {user_mapping: [{user: "${USER}"}]}}}`: "hub.config.policy.user_mapping, " +
+			"which names ${USER}; set",
 
-		`{hub: {config: {groups: {ldap: {core_site: /ab/c}}}}, ` +
+		`{hub: {config: {policy: {impersonation_file: /ab/c}}}, ` +
 			`reader: {volumeMounts: [{mountPath: /a}]}}`: "/ab/c; mount",
 		`{sidecar: {namespaces: [], hubCA: ""}, reader: {networkPolicy: {enabled: false}}}`: "sidecar.hubCA",
 	} {
@@ -56,7 +60,7 @@ func TestChartRefusesAReader(t *testing.T) {
 	}
 }
 
-func TestTheReaderGoesByWhatTheHubDoes(t *testing.T) {
+func TestTheReaderKnowsCallersAsTheHubDoesAndHasNoPolicies(t *testing.T) {
 	const shared = `
 hub:
   audience: other
@@ -66,31 +70,32 @@ hub:
       - {match: "a*", provider: local, key: b, tables: ["sales.*"]}
     groups: {file: /access/groups.txt}
     policy:
-      ranger: {url: "${RANGER}", service: "$${hive}"}
+      rules:
+        - {users: [ann], keys: [a], actions: [unwrap]}
+        - {users: [ann], keys: [a], actions: ["*"]}
+        - {users: [root], keys: ["*"], actions: ["*"]}
+        - {groups: [temps], keys: [a], actions: [scan], effect: deny}
+        - {users: ["jwt:k8s:eve"], groups: [temps], keys: [a], actions: [scan], effect: deny}
+      ranger: {url: "${RANGER}"}
       user_mapping: [{pattern: "jwt:k8s:(.+)"}]
-      impersonation: [{original_user: trino, new_user: ".*"}]
+      impersonation: [{original_user: "${TRINO}", new_user: ".*"}]
       trusted_engines: ["uid:1"]
 reader:
-  env: [{name: RANGER, value: "https://ranger.example.org"}]
+  env: [{name: TRINO, value: trino}]
   volumeMounts: [{name: access, mountPath: /access/}]
 `
 	const taken = `
 jwt: {k8s: {audience: other}}
-keys: [{match: a-logs, provider: hub}, {match: "a*", provider: hub, tables: ["sales.*"]}]
-groups: {file: /access/groups.txt}
 policy:
-  rules: [{users: ["jwt:k8s:system:serviceaccount:sales:spark"], keys: [a], actions: [wrap, unwrap, generate]}]
-  ranger: {url: "${RANGER}", service: "$${hive}"}
+  rules: [{users: [root], actions: [admin]}, {users: ["jwt:k8s:eve"], keys: [a], actions: [scan], effect: deny}]
   user_mapping: [{pattern: "jwt:k8s:(.+)"}]
-  impersonation: [{original_user: trino, new_user: ".*"}]
+  impersonation: [{original_user: "${TRINO}", new_user: ".*"}]
 `
 	const own = `
 jwt: {okta: {audience: tables}}
-keys: [{match: a, provider: hub, tables: [sales.orders]}]
 groups: {ldap: {core_site: /core-site.xml}}
 policy:
-  rules: [{users: [ann], keys: [a], actions: [scan]}]
-  ranger: {file: /hive.json}
+  rules: [{users: [ann], actions: [admin]}]
   user_mapping: [{pattern: "jwt:okta:(.+)"}]
   impersonation: []
 `
@@ -100,7 +105,8 @@ policy:
 	}
 	for name, test := range map[string]struct{ given, want string }{
 		"by default":                 {"", taken},
-		"a null does not drop it":    {"groups: null\npolicy: {ranger: null}", taken},
+		"a null does not drop it":    {"jwt: null\npolicy: {rules: null}", taken},
+		"groups if they are needed":  {"resource_groups: {file: f}", taken + "groups: {file: /access/groups.txt}"},
 		"its own replace them whole": {own, own},
 	} {
 		values := "reader:\n  config:\n    scans: {}\n    " + strings.ReplaceAll(test.given, "\n", "\n    ")

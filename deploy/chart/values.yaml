@@ -13,7 +13,7 @@ hub:
   tlsSecret: ""
   # The audience of the tokens that callers bring.
   audience: keyberg
-  # The daemon's config. It needs providers and a policy, and may have any other section.
+  # The daemon's config. It needs providers and a policy, and may have any other section. A catalog needs state.postgres.
   config:
     jwt:
       k8s:
@@ -67,8 +67,8 @@ reader:
   enabled: false
   # Required: a kubernetes.io/tls Secret for the name RELEASE-reader.NAMESPACE.svc.
   tlsSecret: ""
-  # It needs a catalog. The chart adds the provider "hub", and takes from hub.config whichever of jwt, groups, keys and
-  # the settings under policy are not given here.
+  # It needs a catalog. The chart adds the provider "hub", and takes from hub.config the settings that say who a
+  # caller is, unless they are given here.
   config:
     audit: {path: "-"}
     log: {format: json}

@@ -3,13 +3,23 @@
 hub:
   tlsSecret: keyberg-hub-tls
   serviceAccountAnnotations:
+    # A role that uses the KMS, and reads the tables' metadata files.
     eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/keyberg-hub
   config:
     providers:
       aws: {type: awskms, region: eu-west-1}
-    # The reader takes these three sections, and jwt. aws.yaml has the issuer for EKS.
+    # aws.yaml has the issuer for EKS.
     keys:
       - {match: alias/customers, provider: aws, tables: [sales.customers]}
+    catalog:
+      # Thrift has no TLS here, so a service mesh or the cluster's network must encrypt this. A REST catalog takes https.
+      url: &catalog thrift://metastore.lake.svc:9083
+      insecure: true
+      locations: ["s3://lake/warehouse"]
+      state:
+        postgres:
+          url: postgres://keyberg@db.example.org/keyberg?sslmode=verify-full
+          password_file: /etc/keyberg/access/db-password
     groups: {file: /etc/keyberg/access/groups.txt}
     policy:
       ranger:
@@ -22,16 +32,17 @@ hub:
         - {pattern: "jwt:k8s:system:serviceaccount:sales:spark", user: sales-etl}
         - {pattern: "jwt:k8s:system:serviceaccount:(notebook-[^:]+):[^:]+", user: "$1"}
   volumes:
-    - &access
-      name: access
+    - name: access
       projected:
         sources:
           # kubectl -n keyberg create secret generic ranger --from-file=password=FILE
           - secret: {name: ranger}
+          # kubectl -n keyberg create secret generic database --from-file=db-password=FILE
+          - secret: {name: database}
           # kubectl -n keyberg create configmap groups --from-file=groups.txt=FILE
           - configMap: {name: groups}
   volumeMounts:
-    - &accessMount {name: access, mountPath: /etc/keyberg/access, readOnly: true}
+    - {name: access, mountPath: /etc/keyberg/access, readOnly: true}
 reader:
   enabled: true
   tlsSecret: keyberg-reader-tls
@@ -39,10 +50,7 @@ reader:
   serviceAccountAnnotations:
     eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/keyberg-reader
   config:
-    # Thrift has no TLS here, so a service mesh or the cluster's network must encrypt this. A REST catalog takes https.
-    catalog: {url: "thrift://metastore.lake.svc:9083", insecure: true}
-  volumes: [*access]
-  volumeMounts: [*accessMount]
+    catalog: {url: *catalog, insecure: true}
   networkPolicy:
     from:
       # kubectl label namespace notebook-ann notebooks=true

@@ -7,6 +7,7 @@ hub:
     providers:
       local: {type: keyring, path: /etc/keyberg/keyring/keyring.json}
     keys: [{match: "1e3", provider: local, key: a, tables: ["1.10"]}, {match: "*", provider: local}]
+    catalog: {url: "https://catalog.example.org", poll: 1m, state: {postgres: {url: "postgres://localhost/010"}}}
     listen: [{address: "unix:///run/keyberg/other.sock", mode: "0660"}]
     policy:
       rules:

@@ -9,6 +9,10 @@
   {{- if .audience }}{{ fail "set hub.audience in place of hub.config.jwt.k8s.audience, so that the sidecars follow" }}{{ end }}
   {{- $_ := set . "audience" $.Values.hub.audience }}
 {{- end }}
+{{- /* Even one replica has a second beside it during an upgrade, and a pod's files end with it. */}}
+{{- if and $config.catalog (not (dig "catalog" "unchecked" false $config)) (not (dig "catalog" "state" "postgres" nil $config)) }}
+  {{- fail "the hub's replicas share what they know of tables; set hub.config.catalog.state.postgres.url" }}
+{{- end }}
 {{- /* For "kubectl exec POD -- /keyberg status", over the socket. */}}
 {{- $admin := dict "users" (list "uid:65532") "actions" (list "admin") }}
 {{- $_ = set $config.policy "rules" (append ($config.policy.rules | default list) $admin) }}

@@ -59,8 +59,9 @@ env:
   {{- range .env }}
   - {{ toJson . }}
   {{- end }}
+{{- /* A hub is not ready until it has read its catalog, and that may take longer than this probe allows. */}}
 startupProbe:
-  httpGet: {path: /readyz, port: 9464}
+  httpGet: {path: {{ hasKey . "replicas" | ternary "/healthz" "/readyz" }}, port: 9464}
   periodSeconds: 1
   failureThreshold: 60
 livenessProbe:

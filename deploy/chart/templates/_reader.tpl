@@ -1,25 +1,43 @@
 {{/*
-The hub gives the reader keys on the word that it applies the restrictions, so the reader must know users, their groups
-and the tables just as the hub does. It takes from the hub's values whatever of that its own leave out.
+The hub takes the reader's word on who the user is, so the reader must know its callers just as the hub does. It takes
+from the hub's values whatever of that its own leave out. Who may read what is the hub's alone to say.
 */}}
 {{- define "keyberg.readerConfig" -}}
 {{- $config := mergeOverwrite (include "keyberg.hubProvider" . | fromYaml) (deepCopy .Values.reader.config) }}
 {{- $hub := deepCopy .Values.hub.config }}
 {{- $_ := set $hub.jwt.k8s "audience" .Values.hub.audience }}
 {{- $_ = set $config "policy" ($config.policy | default dict) }}
-{{- include "keyberg.inherit" (dict "root" . "prefix" "" "from" (pick $hub "jwt" "groups") "to" $config) }}
-{{- include "keyberg.inherit" (dict "root" . "prefix" "policy." "from" (omit $hub.policy "trusted_engines") "to" $config.policy) }}
 
-{{- if not $config.keys }}
-  {{- /* Routes without tables stay, since the first match wins. */}}
-  {{- $routes := list }}
-  {{- range $hub.keys }}{{ $routes = append $routes (set (pick . "match" "tables") "provider" "hub") }}{{ end }}
-  {{- $_ = set $config "keys" $routes }}
+{{- /* The hub never sees the reader's callers, so a rule that bars one must hold here. So do those for administrators. */}}
+{{- $rules := list }}
+{{- range $hub.policy.rules }}
+  {{- $actions := .actions | default list }}
+  {{- $coversAll := and (has "*" $actions) (not .tables) (has "*" (.keys | default (list "*"))) }}
+  {{- if eq (.effect | default "allow") "deny" }}
+    {{- if or (has "admin" $actions) $coversAll }}
+      {{- $rules = append $rules . }}
+    {{- else if .users }}
+      {{- $rules = append $rules (omit . "groups") }}
+    {{- end }}
+  {{- else if or (has "admin" $actions) $coversAll }}
+    {{- $rules = append $rules (set (pick . "users" "groups") "actions" (list "admin")) }}
+  {{- end }}
 {{- end }}
+{{- $policy := set (pick $hub.policy "user_mapping" "impersonation" "impersonation_file" "max_stale") "rules" $rules }}
+{{- include "keyberg.inherit" (dict "root" . "prefix" "policy." "from" $policy "to" $config.policy) }}
+
+{{- $sections := pick $hub "jwt" }}
+{{- if or $config.resource_groups (regexMatch `"(groups|original_role|impersonation_file)":` (toJson $config.policy)) }}
+  {{- $sections = pick $hub "jwt" "groups" }}
+{{- end }}
+{{- include "keyberg.inherit" (dict "root" . "prefix" "" "from" $sections "to" $config) }}
+
 {{- $servesTables := false }}
-{{- range $config.keys }}{{ if .tables }}{{ $servesTables = true }}{{ end }}{{ end }}
+{{- range $hub.keys }}{{ if .tables }}{{ $servesTables = true }}{{ end }}{{ end }}
 {{- if not $servesTables }}
   {{- fail "no key has tables, so the reader would serve none; give hub.config.keys a route such as {match: sales, provider: NAME, tables: [\"sales.*\"]}" }}
+{{- else if not $hub.catalog }}
+  {{- fail "hub.config.catalog is missing; the hub learns from it which key is which table's, so give it the reader's url" }}
 {{- end }}
 
 {{- $tls := dict "cert_file" "/etc/keyberg/tls/tls.crt" "key_file" "/etc/keyberg/tls/tls.key" }}
