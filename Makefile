@@ -38,8 +38,9 @@ export KEYBERG_PYTHON := $(PYTHON)/python
 .PHONY: test-python test-java test-aws test-rest test-spark test-catalogs test-flink test-trino
 .PHONY: dist test-dist image image-files test-image soak
 
+# Without gRPC's debug pages nothing looks up a method by name, so the linker drops the SDKs' unused calls.
 build: ## Build bin/keyberg and bin/keyberg-table
-	go build -ldflags '-X github.com/keyberg/keyberg/internal/base/version.stamp=$(VERSION)' -o bin/ ./cmd/...
+	go build -tags grpcnotrace -ldflags '-X github.com/keyberg/keyberg/internal/base/version.stamp=$(VERSION)' -o bin/ ./cmd/...
 
 jar: ## Build client/java/target/keyberg-client.jar
 	revision=$$(scripts/dist spell maven '$(VERSION)') && \
