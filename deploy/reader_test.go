@@ -105,7 +105,7 @@ policy:
 	}
 	for name, test := range map[string]struct{ given, want string }{
 		"by default":                 {"", taken},
-		"a null does not drop it":    {"jwt: null\npolicy: {rules: null}", taken},
+		"a null does not drop it":    {"jwt: null\npolicy: {user_mapping: null}", taken},
 		"groups if they are needed":  {"resource_groups: {file: f}", taken + "groups: {file: /access/groups.txt}"},
 		"its own replace them whole": {own, own},
 	} {

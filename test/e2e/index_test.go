@@ -308,6 +308,22 @@ func TestAnAdministratorSeesAndSettlesFindings(t *testing.T) {
 	l.run(d, "index accept sales.orders", 1, "DENIED")
 }
 
+func TestANamespaceThatCannotBeListedMayHoldTheOriginal(t *testing.T) {
+	l := newSalesLake(t)
+	l.hive = certtest.File(t, rangertest.Export(rangertest.On("*.*.*").Allow("select update", "etl", "ann", "bob"),
+		rangertest.On("sales.customers.email").Mask("MASK_NULL", "ann")))
+	l.catalog.Refuse("", "sales")
+	d := daemontest.Start(t, strings.Replace(l.config("", ""), `["sales.*"]`, `[sales.customers, "open.*"]`, 1))
+	customers := l.create(d, "sales.customers")
+	l.awaitFindings(d, "unreadable sales.*")
+	l.put("open.copy", customers)
+	if index := l.awaitTables(d, 1); index.GetStale() || index.GetError() != "" {
+		t.Errorf("the index is %v", index)
+	}
+	wantError(t, l.unwrap(d, "ann", customers), client.ErrDenied)
+	wantError(t, l.unwrap(d, "bob", customers), nil)
+}
+
 func TestTheLastIndexServesForMaxStale(t *testing.T) {
 	l := newSalesLake(t)
 	d := daemontest.Start(t, l.config("", ""))

@@ -305,10 +305,10 @@ func TestInventoryNamesTablesThatShareAKey(t *testing.T) {
 	e.encrypted("scratch.copy", "a", first, second)
 	e.encrypted("sales.other", "a", e.wrap("a", client.Direct))
 	e.want("", 0, "These tables share a key: sales.orders, scratch.copy. Each withholds")
-	var report struct{ Shared [][]string }
+	var report struct{ Summary inventory.Summary }
 	_, stdout, _ := e.run("--json")
 	testutil.Must(t, json.Unmarshal([]byte(stdout), &report))
-	if got := fmt.Sprint(report.Shared); got != "[[sales.orders scratch.copy]]" {
+	if got := fmt.Sprint(report.Summary.Shared); got != "[[sales.orders scratch.copy]]" {
 		t.Errorf("got %s in %s", got, stdout)
 	}
 }
