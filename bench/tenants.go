@@ -109,7 +109,7 @@ func (r *rig) policies() {
 		contender("one rule", ""),
 		contender("10,000 Ranger policies",
 			fmt.Sprintf("keys: [{match: %s, provider: vault, tables: [db10000.*]}]\n"+
-				"groups: {file: %q}\npolicy:\n%s  ranger: {file: %q}\n",
+				"catalog: {unchecked: true}\ngroups: {file: %q}\npolicy:\n%s  ranger: {file: %q}\n",
 				keyID, certtest.File(r, "team10000:a\n"), rules, export)))
 	r.must(err)
 	r.report.Add(table)

@@ -45,7 +45,8 @@ func TestChartRefusesAReader(t *testing.T) {
 		`sidecar: {namespaces: []}`:                              "no pod could reach the reader",
 
 		`hub: {config: {groups: {file: /etc/keyberg/keyring/g}, ` +
-			`policy: {impersonation: [{original_role: a}]}}}`: "hub.config.groups, which names /etc/keyberg/keyring/g; mount",
+			`policy: {impersonation: [{original_role: a}]}}}`: "hub.config.groups, " +
+			"which names /etc/keyberg/keyring/g; mount",
 		`hub: {config: {policy: {user_mapping: [{user: "${USER}"}]}}}`: "hub.config.policy.user_mapping, " +
 			"which names ${USER}; set",
 

@@ -277,7 +277,8 @@ func TestAnAdministratorSeesAndSettlesFindings(t *testing.T) {
 	l.run(d, "index dismiss scratch.copy", 0, "Dismissed")
 	wantError(t, l.unwrap(d, "ann", orders), nil)
 	isIt := func(line audit.Line) bool {
-		return line.Operation == "dismiss-table" && line.Outcome == "OK" && strings.Contains(line.Detail, "scratch.copy")
+		return line.Operation == "dismiss-table" && line.Outcome == "OK" &&
+			strings.Contains(line.Detail, "scratch.copy")
 	}
 	if !slices.ContainsFunc(d.Audit(), isIt) {
 		t.Error("the dismissal is not in the audit log")
