@@ -3,6 +3,7 @@ package tablecli_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -219,6 +220,13 @@ func TestPolicyCheckOnColumnsAndTablesThatAreNotThere(t *testing.T) {
 func BenchmarkDoctor(b *testing.B) {
 	path := tabletest.Write(b, tabletest.Options{}).MetadataPath()
 	c := catalogtest.Start(b)
+	// The test catalog sorts all its names for each tiny page, unless it is asked for them in one.
+	c.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		query := r.URL.Query()
+		query.Del("pageToken")
+		r.URL.RawQuery = query.Encode()
+		return false
+	})
 	policies := []rangertest.Policy{rangertest.On("sales.*.id").Mask("MASK", "group:temps")}
 	for i := range 10_000 {
 		name := fmt.Sprintf("sales.t%d", i)
@@ -231,7 +239,7 @@ func BenchmarkDoctor(b *testing.B) {
 	config := siteConfig(b, fmt.Sprintf("url: %q", c.URL), policies...)
 	for b.Loop() {
 		if o := runWords(b, "doctor --config "+config); o.status != 0 || !strings.Contains(o.stdout, "10000 of them") {
-			b.Fatalf("got %.2000v", o)
+			b.Fatalf("got %.2000s", fmt.Sprint(o))
 		}
 	}
 }
