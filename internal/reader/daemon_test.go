@@ -283,7 +283,8 @@ func TestAnOldDaemonIsToBeUpgradedFirst(t *testing.T) {
 	t.Cleanup(old.Stop)
 	wantFailure(t, s.at(s.replica(), "ann").refusal(command(written)), fault.GateUnavailable, "upgrade the hub first")
 
-	s.daemon = daemontest.Start(t, fmt.Sprintf("providers: {hub: {type: upstream, address: %q}}", s.daemon.Addresses[0]))
+	sidecar := fmt.Sprintf("providers: {hub: {type: upstream, address: %q}}", s.daemon.Addresses[0])
+	s.daemon = daemontest.Start(t, sidecar)
 	ann := s.at(s.replica(), "ann")
 	wantFailure(t, ann.refusal(command(written)), fault.GateUnavailable, "upgrade the hub first")
 	wantFailure(t, ann.failedListing(), fault.GateUnavailable, "upgrade the hub first")
