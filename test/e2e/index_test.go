@@ -277,7 +277,8 @@ func TestAnAdministratorSeesAndSettlesFindings(t *testing.T) {
 	l.run(d, "index dismiss scratch.copy", 0, "Dismissed")
 	wantError(t, l.unwrap(d, "ann", orders), nil)
 	isIt := func(line audit.Line) bool {
-		return line.Operation == "dismiss-table" && line.Outcome == "OK" && strings.Contains(line.Detail, "scratch.copy")
+		return line.Operation == "dismiss-table" && line.Outcome == "OK" &&
+			strings.Contains(line.Detail, "scratch.copy")
 	}
 	if !slices.ContainsFunc(d.Audit(), isIt) {
 		t.Error("the dismissal is not in the audit log")
@@ -306,6 +307,22 @@ func TestAnAdministratorSeesAndSettlesFindings(t *testing.T) {
 	}
 	l.run(d, "index dismiss sales.orders", 1, "DENIED")
 	l.run(d, "index accept sales.orders", 1, "DENIED")
+}
+
+func TestANamespaceThatCannotBeListedMayHoldTheOriginal(t *testing.T) {
+	l := newSalesLake(t)
+	l.hive = certtest.File(t, rangertest.Export(rangertest.On("*.*.*").Allow("select update", "etl", "ann", "bob"),
+		rangertest.On("sales.customers.email").Mask("MASK_NULL", "ann")))
+	l.catalog.Refuse("", "sales")
+	d := daemontest.Start(t, strings.Replace(l.config("", ""), `["sales.*"]`, `[sales.customers, "open.*"]`, 1))
+	customers := l.create(d, "sales.customers")
+	l.awaitFindings(d, "unreadable sales.*")
+	l.put("open.copy", customers)
+	if index := l.awaitTables(d, 1); index.GetStale() || index.GetError() != "" {
+		t.Errorf("the index is %v", index)
+	}
+	wantError(t, l.unwrap(d, "ann", customers), client.ErrDenied)
+	wantError(t, l.unwrap(d, "bob", customers), nil)
 }
 
 func TestTheLastIndexServesForMaxStale(t *testing.T) {
