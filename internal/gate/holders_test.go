@@ -197,7 +197,8 @@ func TestTablesDecide(t *testing.T) {
 			l.unwrapsAs("ann", l.create("sales.orders"), released)
 			l.setPolicies(mask("sales.customers"), mask("sales.orders"))
 			hub := l.hubs[0]
-			if got := hub.ReleasedAndRestricted(hub.index.Status().Released); !slices.Equal(got, []string{"sales.orders"}) {
+			got := hub.ReleasedAndRestricted(hub.index.Status().Released)
+			if !slices.Equal(got, []string{"sales.orders"}) {
 				l.Errorf("the status names %q", got)
 			}
 		},

@@ -107,7 +107,9 @@ const maxRelayedSearch = 9 * time.Second
 
 // checkHolders decides on a key that has been unwrapped, by the tables that hold it, and adds
 // their names to it. If it fails, the key is wiped. Scanned is empty unless a trusted engine asks.
-func (a *Authorizer) checkHolders(ctx context.Context, action policy.Action, keyID, scanned string, key *keys.Key) error {
+func (a *Authorizer) checkHolders(
+	ctx context.Context, action policy.Action, keyID, scanned string, key *keys.Key,
+) error {
 	index := a.gate.opts.Holders
 	if index == nil {
 		return nil

@@ -239,7 +239,8 @@ func (s *lakeStore) Document(_ context.Context, name string) ([]byte, error) {
 
 func as(user string) identity.Caller { return identity.Caller{Name: "uid:1", User: user} }
 
-func (h *hub) do(caller identity.Caller, access gate.Access, work func(context.Context, *gate.Request) (keys.Key, error),
+func (h *hub) do(
+	caller identity.Caller, access gate.Access, work func(context.Context, *gate.Request) (keys.Key, error),
 ) (key keys.Key, err error) {
 	// No two requests come at the same moment.
 	time.Sleep(time.Millisecond)
@@ -260,7 +261,9 @@ func (h *hub) wrap(user, keyID string) (holders.WrappedKey, error) {
 
 func (h *hub) unwrap(caller identity.Caller, key holders.WrappedKey) (keys.Key, error) {
 	access := gate.Access{Action: policy.Unwrap, KeyID: key.KeyID, Wrapped: key.Wrapped}
-	return h.do(caller, access, func(ctx context.Context, r *gate.Request) (keys.Key, error) { return r.Unwrap(ctx, nil) })
+	return h.do(caller, access, func(ctx context.Context, r *gate.Request) (keys.Key, error) {
+		return r.Unwrap(ctx, nil)
+	})
 }
 
 func (h *hub) rewrap(user string, key holders.WrappedKey, to string, mode keys.Mode) (holders.WrappedKey, error) {

@@ -167,7 +167,8 @@ func TestModel(t *testing.T) {
 			inLake(t, func(l *lake) {
 				m := &model{
 					lake: l, random: rand.New(rand.NewPCG(seed, 0)),
-					maskedNames: map[string]bool{"sales.a": true, "sales.b": true}, grantedNames: map[string]bool{"sales.c": true},
+					maskedNames:  map[string]bool{"sales.a": true, "sales.b": true},
+					grantedNames: map[string]bool{"sales.c": true},
 				}
 				m.publish()
 				if seed%2 == 0 {

@@ -78,7 +78,8 @@ func TestEveryRequestEndsWithItsLine(t *testing.T) {
 		"denial is recorded": {
 			gate.Access{Action: policy.Unwrap, KeyID: "b", Wrapped: abc}, nil, false,
 			[]string{
-				`"action":"unwrap","key_id":"b","fingerprint":"ba7816bf8f01cfea","outcome":"DENIED","why":"no rule allows it","cached":false`,
+				`"action":"unwrap","key_id":"b","fingerprint":"ba7816bf8f01cfea",` +
+					`"outcome":"DENIED","why":"no rule allows it","cached":false`,
 			},
 		},
 		"failure has its reason and not its text": {

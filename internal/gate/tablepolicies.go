@@ -117,7 +117,8 @@ func (g *Gate) earlierPolicies(ctx context.Context, id string) (*tablePolicies, 
 	}
 	if err != nil {
 		cause := fmt.Sprintf("the policies %q under which a table was last read: %v", id, err)
-		return nil, withWhy(fault.GateUnavailable.Errorf("the index lacks a part that this key needs; see the audit log"), cause)
+		err = fault.GateUnavailable.Errorf("the index lacks a part that this key needs; see the audit log")
+		return nil, withWhy(err, cause)
 	}
 	g.versions.Add(id, p)
 	return p, nil

@@ -45,7 +45,7 @@ func TestPolicyCheckSaysWhatTheReaderServes(t *testing.T) {
 		on(written+".nothing").Allow("select", "empty"),
 		on(written+".name").Mask("MASK", "masked", "both", "torn", "ruled").Mask("MASK_DATE_SHOW_YEAR", "unfit"),
 		on("sales.*.name").Mask("MASK_HASH", "torn"),
-		on(written+".nmae").Mask("MASK", "misnamed"),
+		on(written+".nme").Mask("MASK", "misnamed"),
 		on(written).Filter("id < 3", "filtered", "both").Filter("id <", "unparsed").Filter("region = 1", "unbound"),
 		on(written+".id").Deny("select", "hidden"),
 		on(written+".*").Deny("select", "denied"),

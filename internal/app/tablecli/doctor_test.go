@@ -98,10 +98,10 @@ func TestDoctorNamesEachPolicyThatCannotBeApplied(t *testing.T) {
 		},
 		"columns that do not exist": {
 			policies{
-				on("sales.t.nmae").Mask("MASK", "bob"), on("sales.t.di").Deny("select", "bob"),
+				on("sales.t.nme").Mask("MASK", "bob"), on("sales.t.di").Deny("select", "bob"),
 				on("sales.t.!secret").Allow("select", "cy"), on("sales.t.id,idle").Allow("select", "dee"),
 			},
-			[]string{`FAULT policy 2…"nmae", which the table lacks`, `FAULT policy 3…"di"`, `FAULT policy 4…"secret"`,
+			[]string{`FAULT policy 2…"nme", which the table lacks`, `FAULT policy 3…"di"`, `FAULT policy 4…"secret"`,
 				`warn policy 5…"idle"`},
 		},
 		"filters": {
@@ -181,11 +181,11 @@ func TestDoctorHoldsTablesAgainstRoutes(t *testing.T) {
 }
 
 func TestEncryptedMetadataTakesADaemon(t *testing.T) {
-	config := siteConfig(t, only("sales.t", tabletest.Golden(t)), rangertest.On("sales.t.nmae").Mask("MASK", "bob"))
+	config := siteConfig(t, only("sales.t", tabletest.Golden(t)), rangertest.On("sales.t.nme").Mask("MASK", "bob"))
 	down := []string{"--wait", "0", "--addr", "unix://" + filepath.Join(t.TempDir(), "none")}
 	up := []string{"--addr", tabletest.Daemon(t).Addresses[0]}
 	wantFindings(t, config, down, "skip its schema is encrypted")
-	wantFindings(t, config, up, `FAULT…"nmae"`)
+	wantFindings(t, config, up, `FAULT…"nme"`)
 
 	check := "policy check --user ann --table sales.t --config " + config
 	runWords(t, check, down...).wantRefusal(t, 2, "its schema is encrypted")

@@ -134,7 +134,8 @@ func (ix *Index) Dismiss(ctx context.Context, name string) error {
 		} else {
 			ix.forget(h)
 		}
-		remaining := slices.DeleteFunc(slices.Clone(h.key.holdings), func(other *holding) bool { return other.dismissed })
+		isDismissed := func(other *holding) bool { return other.dismissed }
+		remaining := slices.DeleteFunc(slices.Clone(h.key.holdings), isDismissed)
 		if len(remaining) == 1 {
 			ix.withdraw(h.key.fact(Copied))
 		}

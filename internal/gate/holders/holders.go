@@ -31,7 +31,8 @@ type Digest [sha256.Size]byte
 func DigestOf(plaintext []byte) Digest {
 	mac := hmac.New(sha256.New, plaintext)
 	// HMAC pads its key with zeros, so the length keeps two such keys apart.
-	mac.Write(binary.BigEndian.AppendUint32([]byte("keyberg:holder:v1"), uint32(len(plaintext)))) //nolint:gosec // short
+	length := uint32(len(plaintext)) //nolint:gosec // A key has at most 4 KiB.
+	mac.Write(binary.BigEndian.AppendUint32([]byte("keyberg:holder:v1"), length))
 	return Digest(mac.Sum(nil))
 }
 
