@@ -89,6 +89,23 @@ func (s *site) startHubs(t *testing.T, poll time.Duration) {
 	for i := range s.hubs {
 		s.hubs[i] = enginetest.StartDaemon(t, config, "VAULT="+s.vault.Address, "TOKEN="+s.vault.LeastPrivilegeToken())
 	}
+	hubs := s.hubs
+	t.Cleanup(func() {
+		if t.Failed() {
+			logRefusals(t, hubs[:])
+		}
+	})
+}
+
+// logRefusals shows the causes, which only the audit log has.
+func logRefusals(t *testing.T, hubs []*enginetest.Daemon) {
+	for i, hub := range hubs {
+		for _, line := range hub.Audit() {
+			if line.Why != "" && line.Table != "" {
+				t.Logf("hub %d refused %s the key of %s: %s", i, line.User, line.Table, line.Why)
+			}
+		}
+	}
 }
 
 // mask replaces the policies, and returns once both hubs have the new ones.
