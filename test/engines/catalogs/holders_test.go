@@ -53,15 +53,16 @@ type site struct {
 	postgres *pgtest.Server
 	ranger   *rangertest.Admin
 	version  int
-	hubs     [2]*enginetest.Daemon
+	hubs     []*enginetest.Daemon
 }
 
 // testHolders runs stock Spark on Hive, and our catalog on REST. Each step builds on those before.
 func testHolders(t *testing.T, c *catalog) {
 	s := &site{catalog: c, postgres: pgtest.Start(t), ranger: rangertest.New(t, "hive", "hive")}
+	// The grants come first, since a table may be judged by the policies of the hubs' last pass.
+	s.mask(t, "customers")
 	// With this poll, the hubs learn only what a request makes them look for.
 	s.startHubs(t, time.Hour)
-	s.mask(t, "customers")
 	s.create(t, "orders", "customers")
 
 	t.Run("a_mask_withholds_only_its_table", s.testOneMask)
@@ -69,11 +70,10 @@ func testHolders(t *testing.T, c *catalog) {
 	t.Run("a_new_table_is_read_at_once", s.testNewTables)
 	t.Run("a_mask_moves_before_the_rename_is_seen", s.testMovedMask)
 
-	s.startHubs(t, shortPoll)
 	s.mask(t, "clients", "staff", "payroll")
+	s.startHubs(t, shortPoll)
 	t.Run("access_follows_a_rename", s.testRenames)
 	s.startHubs(t, shortPoll)
-	s.mask(t, "clients", "staff", "payroll")
 	t.Run("replicas_agree_after_a_restart", s.testRestart)
 }
 
@@ -82,19 +82,19 @@ func (s *site) startHubs(t *testing.T, poll time.Duration) {
 	config := fmt.Sprintf(hubConfig, s.key, s.address, s.warehouse, poll, renameGrace,
 		s.postgres.Address, certtest.File(t, pgtest.Password), s.ranger.URL)
 	for _, hub := range s.hubs {
-		if hub != nil {
-			hub.Kill()
-		}
+		hub.Kill()
 	}
+	s.hubs = make([]*enginetest.Daemon, 2)
 	for i := range s.hubs {
 		s.hubs[i] = enginetest.StartDaemon(t, config, "VAULT="+s.vault.Address, "TOKEN="+s.vault.LeastPrivilegeToken())
 	}
 	hubs := s.hubs
 	t.Cleanup(func() {
 		if t.Failed() {
-			logRefusals(t, hubs[:])
+			logRefusals(t, hubs)
 		}
 	})
+	s.awaitPolicies(t)
 }
 
 // logRefusals shows the causes, which only the audit log has.
@@ -108,20 +108,27 @@ func logRefusals(t *testing.T, hubs []*enginetest.Daemon) {
 	}
 }
 
-// mask replaces the policies, and returns once both hubs have the new ones.
+// mask replaces the policies, and returns once the hubs have the new ones.
 func (s *site) mask(t *testing.T, tables ...string) {
 	t.Helper()
 	s.version++
-	probe := fmt.Sprint("probe", s.version)
 	policies := []rangertest.Policy{
-		rangertest.On("holders.*.*").Allow("select update create", "etl", "ann", "bob", "auditor", probe),
+		rangertest.On("holders.*.*").Allow("select update create", "etl", "ann", "bob", "auditor", s.probe()),
 	}
 	for _, table := range tables {
 		policies = append(policies, rangertest.On("holders."+table+".v").Mask("MASK", "ann", "bob"))
 	}
 	s.ranger.Set(policies...)
+	s.awaitPolicies(t)
+}
+
+// probe is a user whom only the newest policies allow anything.
+func (s *site) probe() string { return fmt.Sprint("probe", s.version) }
+
+func (s *site) awaitPolicies(t *testing.T) {
+	t.Helper()
 	for _, hub := range s.hubs {
-		c := hub.Client().As(probe)
+		c := hub.Client().As(s.probe())
 		// Only who passes the gate learns that the blob is none, and that makes the hub read no table.
 		daemontest.Await(t, "the hub has the new policies", func() bool {
 			_, err := c.UnwrapKey(t.Context(), client.UnwrapRequest{KeyID: s.key, Wrapped: daemontest.Data(60)})
