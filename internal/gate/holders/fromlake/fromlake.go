@@ -62,9 +62,9 @@ func (c *Catalog) List(ctx context.Context) ([]string, error) {
 	listed := make(map[string]bool, len(tables))
 	problems := map[string]error{}
 	for _, table := range tables {
-		name := table.Name.String()
+		name := withoutStars(table.Name)
 		listed[name] = true
-		if !table.Name.IsPlain() || strings.Contains(name, "*") {
+		if !table.Name.IsPlain() || name != table.Name.String() {
 			problems[name] = unreadable(errOddName)
 		}
 	}
@@ -75,7 +75,7 @@ func (c *Catalog) List(ctx context.Context) ([]string, error) {
 		} else if errors.Is(gap.Err, catalog.ErrNoTable) {
 			continue
 		}
-		name := gap.Namespace.String()
+		name := withoutStars(gap.Namespace)
 		if !c.opts.Lake.IsWarehouse() || !gap.Namespace.IsPlain() {
 			// In a warehouse, such a folder is more likely a table than a namespace.
 			name += ".*"
@@ -90,6 +90,9 @@ func (c *Catalog) List(ctx context.Context) ([]string, error) {
 	maps.DeleteFunc(c.files, func(name string, _ metadataFile) bool { return !listed[name] })
 	return slices.Collect(maps.Keys(listed)), nil
 }
+
+// withoutStars keeps a name from passing for a pattern, which would put all that it matches in doubt.
+func withoutStars(name catalog.Name) string { return strings.ReplaceAll(name.String(), "*", `\x2a`) }
 
 var errOddName = errors.New("no policy can name it; rename it to NAMESPACE.TABLE, " +
 	"with no dot, slash, star or control character in a part")

@@ -150,15 +150,15 @@ func TestGapsAndOddNamesDoNotFailAListing(t *testing.T) {
 	}
 	rest.Refuse("", "hr")
 	c := open(t, rest.URL)
-	wantNames(t, c, "hr.*", `sales."a/b"`, "sales.c*", "sales.t")
+	wantNames(t, c, "hr.*", `sales."a/b"`, `sales.c\x2a`, "sales.t")
 	wantFailure(t, c, "hr.*", holders.ErrUnreadable, "cannot be listed")
 	wantFailure(t, c, `sales."a/b"`, holders.ErrUnreadable, "rename it")
-	wantFailure(t, c, "sales.c*", holders.ErrUnreadable, "rename it")
+	wantFailure(t, c, `sales.c\x2a`, holders.ErrUnreadable, "rename it")
 	wantKey(t, c, "hr.pay", "key")
 
 	rest.Drop("hr.pay")
 	rest.Drop("sales.a/b")
-	wantNames(t, c, "sales.c*", "sales.t")
+	wantNames(t, c, `sales.c\x2a`, "sales.t")
 	wantFailure(t, c, "hr.*", holders.ErrNoTable, "")
 	wantFailure(t, c, `sales."a/b"`, holders.ErrNoTable, "")
 }
