@@ -50,10 +50,12 @@ type Gate struct {
 	running *running.List
 
 	// current is the version of the policies on tables that is in force, and versions has
-	// it and the last earlier ones. Versioning is held while one is encoded or decoded.
+	// it and the last earlier ones. Versioning is held while one is encoded. Decoding is held while
+	// one is read from the store, which must not hold up the version in force.
 	current    atomic.Pointer[tablePolicies]
 	versions   *lru.Cache[string, *tablePolicies]
 	versioning sync.Mutex
+	decoding   sync.Mutex
 	outsiders  *lru.Cache[string, outsiders]
 }
 

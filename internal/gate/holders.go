@@ -41,8 +41,11 @@ func (a *Authorizer) newClaim(action policy.Action, keyID string, digest holders
 
 func (c *claim) decide(ctx context.Context) (Verdict, error) {
 	v, err := c.byHolders(ctx)
-	if err != nil || !v.Allowed || !c.gate.governs(c.keyID) {
+	if err != nil || !v.Allowed {
 		return v, err
+	}
+	if !c.gate.governs(c.keyID) {
+		return c.underOtherName(ctx, v)
 	}
 	if !c.isGranted() {
 		return c.decideUngranted(ctx)
@@ -50,16 +53,46 @@ func (c *claim) decide(ctx context.Context) (Verdict, error) {
 	return c.settle(ctx, v)
 }
 
+// underOtherName decides under a key id that has no tables. It needs no table's grant, but it may be another
+// name of a master key that has tables, and one that would withhold the key may not have been read yet.
+func (c *claim) underOtherName(ctx context.Context, v Verdict) (Verdict, error) {
+	isKnown := len(c.key.Holders) > 0 && c.key.UnsettledSince.IsZero()
+	if isKnown || !c.gate.keys.MayProtectMore(c.keyID) {
+		return v, nil
+	}
+	// The KMS need not tell the key's names for a user who is restricted nowhere.
+	if !slices.ContainsFunc(c.gate.keys.AllTables(), c.isRestrictedOn) {
+		return v, nil
+	}
+	names, err := c.names(ctx, c.keyID)
+	if err != nil || !slices.ContainsFunc(names.Tables, c.isRestrictedOn) {
+		return v, err
+	}
+	since := c.key.UnsettledSince
+	if since.IsZero() {
+		since = c.index.Presented(c.digest)
+	}
+	if err := c.index.ReadSince(ctx, c.searcher(), since, c.isRestrictedOn); err != nil {
+		return Verdict{}, cannotTell(err)
+	}
+	if v, err := c.byDoubts(since); err != nil || !v.Allowed {
+		return v, cannotTell(err)
+	}
+	return c.byHolders(ctx)
+}
+
 // byHolders allows unless a holder withholds the key.
 func (c *claim) byHolders(ctx context.Context) (Verdict, error) {
-	c.key = c.index.Lookup(c.digest)
+	if err := c.lookUp(ctx); err != nil {
+		return Verdict{}, err
+	}
 	v, outdated, err := c.onEachHolder(ctx)
 	if len(outdated) == 0 || c.confirmed {
 		return v, err
 	}
 	// A restriction may have been lifted because the table now has another name, and a copy its old one.
 	matters := func(table string) bool { return slices.Contains(outdated, table) || c.isRestrictedOn(table) }
-	if searchErr := c.index.ReadSince(ctx, c.now.since, matters); searchErr != nil {
+	if searchErr := c.index.ReadSince(ctx, c.searcher(), c.now.since, matters); searchErr != nil {
 		return Verdict{}, cannotTell(searchErr)
 	}
 	if v, err := c.byDoubts(c.now.since); err != nil || !v.Allowed {
@@ -67,6 +100,22 @@ func (c *claim) byHolders(ctx context.Context) (Verdict, error) {
 	}
 	c.confirmed = true
 	return c.byHolders(ctx)
+}
+
+// lookUp asks the index. If the scanned table's staging name seems to hold the key too, that is read
+// again: either it has just been renamed, or the scanned table is a copy of it.
+func (c *claim) lookUp(ctx context.Context) error {
+	c.key = c.index.Lookup(c.digest)
+	i := slices.IndexFunc(c.key.Holders, func(h holders.Holder) bool {
+		return h.State == holders.Current && c.isStagingOfScanned(h)
+	})
+	if i < 0 || c.key.Copied || !c.isGranted() {
+		return nil
+	}
+	staging := c.key.Holders[i].Table
+	err := c.index.ReadSince(ctx, c.searcher(), time.Now(), func(table string) bool { return table == staging })
+	c.key = c.index.Lookup(c.digest)
+	return cannotTell(err)
 }
 
 // onEachHolder also returns the tables that withhold only until they are read again, if no other does.
@@ -121,7 +170,7 @@ func (c *claim) onHolderNow(h holders.Holder) Verdict {
 	switch {
 	case h.Table == c.scanned:
 		return Verdict{Allowed: true, why: "the engine applies the table's restrictions"}
-	case c.isStagingOfScanned(h):
+	case c.hasBecomeScanned(h):
 		v = c.onName(c.now, h.Table)
 	case h.State == holders.Former:
 		// Its grants may have moved to the new name, and those of its own time are checked too.
@@ -134,12 +183,18 @@ func (c *claim) onHolderNow(h holders.Holder) Verdict {
 }
 
 func (c *claim) isStagingOfScanned(h holders.Holder) bool {
-	return h.Table != c.scanned && tablename.Base(h.Table) == c.scanned
+	return c.scanned != "" && h.Table != c.scanned && tablename.Base(h.Table) == c.scanned
+}
+
+// hasBecomeScanned reports whether a holder is the name under which the scanned table was built.
+// Until that table is seen with the key, the request has yet to search for it.
+func (c *claim) hasBecomeScanned(h holders.Holder) bool {
+	return c.isStagingOfScanned(h) && !c.key.Copied && (h.State != holders.Current || !c.isGranted())
 }
 
 // onHolderThen decides by the policies of the times at which the name was known to mean the table.
 func (c *claim) onHolderThen(ctx context.Context, h holders.Holder) (Verdict, error) {
-	if c.isStagingOfScanned(h) {
+	if c.hasBecomeScanned(h) {
 		return Verdict{Allowed: true}, nil
 	}
 	then := c.now
@@ -221,9 +276,9 @@ func (c *claim) decideUngranted(ctx context.Context) (Verdict, error) {
 		// Another replica may know.
 		search.Enough = c.isWrapper
 	}
-	searchErr := c.index.Find(ctx, search)
+	searchErr := c.index.Find(ctx, c.searcher(), search)
 	if searchErr == nil && everywhere.Allowed {
-		searchErr = c.index.ReadSince(ctx, search.Since, c.isRestrictedOn)
+		searchErr = c.index.ReadSince(ctx, c.searcher(), search.Since, c.isRestrictedOn)
 	}
 
 	v, err := c.byHolders(ctx)
@@ -244,7 +299,7 @@ func (c *claim) settle(ctx context.Context, v Verdict) (Verdict, error) {
 	if since.IsZero() || c.isWrapper() && c.scanned == "" {
 		return v, nil
 	}
-	searchErr := c.index.ReadSince(ctx, since, c.isRestrictedOn)
+	searchErr := c.index.ReadSince(ctx, c.searcher(), since, c.isRestrictedOn)
 	v, err := c.byHolders(ctx)
 	if err != nil || !v.Allowed {
 		return v, err

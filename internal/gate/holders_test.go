@@ -3,6 +3,7 @@ package gate_test
 import (
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -169,6 +170,38 @@ func TestTablesDecide(t *testing.T) {
 			l.locked(func() { l.down = false })
 			time.Sleep(5 * time.Second)
 			l.unwrapsAs("ann", customers, released)
+		},
+		"a table that fails from a restart on grants for max_stale": func(l *lake) {
+			l.masked()
+			key := l.create("sales.orders")
+			l.settle()
+			l.restart(func() { l.locked(func() { l.failures["sales.orders"] = errors.New("status 500") }) })
+			time.Sleep(maxStale / 2)
+			l.unwrapsAs("ann", key, released)
+			time.Sleep(maxStale)
+			l.unwrapsAs("ann", key, withheld)
+		},
+		"what a replica has yet to save wins over what it reads": func(l *lake) {
+			key := l.masked()
+			l.register("sales.mine", key)
+			l.settle()
+			index := l.hubs[0].index
+			testutil.Must(l, index.Dismiss(l.Context(), "sales.mine"))
+			l.storeRefuses.Store(true)
+			l.want("accept", index.Accept(l.Context(), "sales.mine"), unavailable)
+			l.locked(func() {
+				// Another replica dismisses it again.
+				i := slices.IndexFunc(l.facts, func(f storedFact) bool { return f.Kind == holders.Dismissed })
+				l.facts = append(l.facts, storedFact{Fact: l.facts[i].Fact})
+			})
+			l.storeRefuses.Store(false)
+			l.settle()
+			l.hubs = append(l.hubs, l.startHub())
+			for i, h := range l.hubs {
+				if shared := h.index.Status().Shared; len(shared) != 1 {
+					l.Errorf("hub %d has the shared keys %+v", i, shared)
+				}
+			}
 		},
 		"one bad table stops no other": func(l *lake) {
 			l.setOnly(rangertest.On("sales.orders.*").Allow("select", "bob"))
@@ -356,10 +389,156 @@ func TestEvasions(t *testing.T) {
 			l.register("sales.mine", key)
 			cannot(l, key, "sales.mine")
 		},
+		"a copy of a staging table under its base name, perhaps with other columns": func(l *lake) {
+			l.setPolicies(mask("sales.customers"))
+			key := l.create("sales.customers__dbt_tmp")
+			l.settle()
+			l.register("sales.customers", key)
+			cannot(l, key, "sales.customers")
+			l.drop("sales.customers__dbt_tmp")
+			cannot(l, key, "sales.customers")
+		},
+		"another name of the master key, before the table is seen": func(l *lake) {
+			l.rules = append(l.rules, policy.Rule{
+				Users: []glob.Pattern{glob.Compile("ann")}, Tables: []string{"sales.customers"},
+				Actions: []policy.Action{policy.Unwrap}, Effect: policy.Deny,
+			})
+			l.restart(func() {})
+			aliased := func(key holders.WrappedKey) holders.WrappedKey {
+				return holders.WrappedKey{KeyID: "alias", Wrapped: key.Wrapped}
+			}
+			cannot(l, aliased(l.create("sales.customers")))
+			l.unwrapsAs("ann", aliased(l.create("sales.orders")), released)
+			l.unwrapsAs("ann", testutil.Value(l.hubs[0].wrap("etl", "alias")), released)
+			own := testutil.Value(l.hubs[0].wrap("etl", "own"))
+			l.locked(func() { l.down = true })
+			l.unwrapsAs("ann", aliased(l.create("sales.customers")), unavailable)
+			l.unwrapsAs("ann", own, released)
+		},
+		"a copy that takes an old table's place during an outage after the drop": func(l *lake) {
+			l.create("sales.mine")
+			key := l.masked()
+			l.drop("sales.customers")
+			time.Sleep(poll)
+			l.locked(func() { l.down = true })
+			time.Sleep(grace)
+			l.register("sales.mine", key)
+			l.locked(func() { l.down = false })
+			l.settle()
+			cannot(l, key, "sales.mine")
+		},
+		"a copy of a new table, when the name's last table is dismissed": func(l *lake) {
+			old := l.masked()
+			l.rename("sales.customers", "sales.archive")
+			key := l.create("sales.customers")
+			l.register("sales.mine", key)
+			l.settle()
+			index := l.hubs[0].index
+			l.want("dismiss both tables", index.Dismiss(l.Context(), "sales.customers"), fault.InvalidRequest)
+			cannot(l, key, "sales.mine")
+			testutil.Must(l, index.Dismiss(l.Context(), "sales.mine"))
+			testutil.Must(l, index.Dismiss(l.Context(), "sales.customers"))
+			l.unwrapsAs("ann", old, released)
+			cannot(l, key, "sales.mine")
+		},
+		"a mask that goes while its table fails, after a restart": func(l *lake) {
+			key := l.masked()
+			l.restart(func() { l.locked(func() { l.failures["sales.customers"] = errors.New("status 500") }) })
+			l.unwrapsAs("etl", key, released)
+			time.Sleep(grace)
+			l.setPolicies()
+			l.settle()
+			l.drop("sales.customers")
+			l.settle()
+			l.register("sales.mine", key)
+			cannot(l, key, "sales.mine")
+		},
+		"a copy of a new table that is renamed during two searches": func(l *lake) {
+			l.setPolicies(mask("sales.new"), mask("sales.customers"), mask("sales.slow"))
+			l.create("sales.slow")
+			l.settle()
+			key := l.create("sales.new")
+			l.register("sales.mine", key)
+			loose := testutil.Value(l.hubs[0].wrap("etl", "sales"))
+			l.delay("", 2*time.Second)
+			l.delay("sales.slow", 2*time.Second)
+			var others sync.WaitGroup
+			defer others.Wait()
+			others.Go(func() {
+				// This listing begins before the rename, and ends after ann's search has missed the old name.
+				time.Sleep(3 * time.Second)
+				others.Go(func() { _ = l.hubs[0].scan("etl", "sales.none", loose) })
+				time.Sleep(time.Second / 2)
+				l.rename("sales.new", "sales.customers")
+			})
+			caller := as("ann")
+			caller.Table = "sales.mine"
+			_, err := l.hubs[0].unwrap(caller, key)
+			l.want("ann unwraps", err, withheld)
+		},
 		"a staging name": func(l *lake) {
 			key := l.masked()
 			l.register("sales.customers__dbt_tmp", key)
 			cannot(l, key, "sales.customers__dbt_tmp")
+		},
+	})
+}
+
+func TestWaits(t *testing.T) {
+	// The clock is fake, so these times are exact.
+	within := func(l *lake, limit time.Duration, do func()) {
+		l.Helper()
+		start := time.Now()
+		do()
+		if took := time.Since(start); took > limit+time.Second/2 {
+			l.Errorf("it took %v, and not %v at most", took, limit)
+		}
+	}
+	relayed := func(l *lake, key holders.WrappedKey) {
+		l.Helper()
+		caller := as("ann")
+		caller.Hops = 1
+		within(l, 9*time.Second, func() {
+			_, err := l.hubs[0].unwrap(caller, key)
+			l.want("a sidecar asks", err, unavailable)
+		})
+	}
+	runInLake(t, map[string]func(*lake){
+		"a sidecar is answered before it gives up on the hub": func(l *lake) {
+			l.masked()
+			l.delay("sales.customers", 12*time.Second)
+			key := l.create("sales.orders")
+			relayed(l, key)
+			l.unwrapsAs("ann", key, released)
+		},
+		"all of a request's searches share its time": func(l *lake) {
+			l.masked()
+			l.delay("", 15*time.Second)
+			key := l.create("sales.orders")
+			within(l, 20*time.Second, func() { l.unwrapsAs("ann", key, unavailable) })
+		},
+		"a store that hangs holds up neither a wrap nor a search": func(l *lake) {
+			l.masked()
+			key := l.create("sales.orders")
+			l.storeHangs.Store(true)
+			time.Sleep(poll)
+			relayed(l, key)
+			within(l, 3*time.Second, func() { l.create("sales.other") })
+		},
+		"one user's searches leave room for another's": func(l *lake) {
+			l.create("sales.slow")
+			l.masked()
+			l.setPolicies(mask("sales.customers"), rangertest.On("sales.own.*").Allow("select", "bob"))
+			l.delay("sales.slow", 15*time.Second)
+			loose := testutil.Value(l.hubs[0].wrap("etl", "sales"))
+			var searches sync.WaitGroup
+			defer searches.Wait()
+			for range 10 {
+				searches.Go(func() { _, _ = l.hubs[0].unwrap(as("bob"), loose) })
+				time.Sleep(time.Second / 2)
+			}
+			key := l.create("sales.orders")
+			within(l, time.Second, func() { l.unwrapsAs("ann", key, released) })
 		},
 	})
 }

@@ -101,9 +101,25 @@ type outsiders struct {
 	tables   []string
 }
 
-// maxRelayedSearch is less than a sidecar waits by default. A hub that gave no answer by
-// then would count as down, for all the sidecar's users, and its stale keys would serve.
-const maxRelayedSearch = 9 * time.Second
+const (
+	// maxSearch bounds how long a request waits for all its searches.
+	maxSearch = 20 * time.Second
+	// maxRelayedSearch is less than a sidecar waits by default. A hub that gave no answer by
+	// then would count as down, for all the sidecar's users, and its stale keys would serve.
+	maxRelayedSearch = 9 * time.Second
+)
+
+// searcher starts the request's time for searches, unless it has begun.
+func (a *Authorizer) searcher() holders.Searcher {
+	if a.searchUntil.IsZero() {
+		limit := maxSearch
+		if a.caller.Hops > 0 {
+			limit = maxRelayedSearch
+		}
+		a.searchUntil = time.Now().Add(limit)
+	}
+	return holders.Searcher{User: a.actor.Name(), Deadline: a.searchUntil}
+}
 
 // checkHolders decides on a key that has been unwrapped, by the tables that hold it, and adds
 // their names to it. If it fails, the key is wiped. Scanned is empty unless a trusted engine asks.
@@ -118,9 +134,6 @@ func (a *Authorizer) checkHolders(
 	if a.gate.opts.Policy == nil {
 		key.Tables = tablesOf(index.Lookup(digest))
 		return nil
-	}
-	if a.caller.Hops > 0 {
-		ctx = holders.WithSearchDeadline(ctx, time.Now().Add(maxRelayedSearch))
 	}
 	var v Verdict
 	c, err := a.newClaim(action, keyID, digest)

@@ -17,6 +17,7 @@ import (
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/glob"
 	"github.com/keyberg/keyberg/internal/base/identity"
+	"github.com/keyberg/keyberg/internal/base/pause"
 	"github.com/keyberg/keyberg/internal/base/secret"
 	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/format/keyfile"
@@ -57,6 +58,10 @@ type lake struct {
 	failures map[string]error
 	down     bool
 	facts    []storedFact
+	// delays has how long the answer about each table is on its way, and under "" that of a listing.
+	delays map[string]time.Duration
+	// storeHangs makes each write wait in vain, and storeRefuses makes it fail at once.
+	storeHangs, storeRefuses atomic.Bool
 }
 
 type storedFact struct {
@@ -74,6 +79,7 @@ type hub struct {
 func inLake(t *testing.T, test func(*lake)) {
 	bubble.Test(t, func(t *testing.T) {
 		l := &lake{T: t, tables: map[string]holders.Table{}, failures: map[string]error{}}
+		l.delays = map[string]time.Duration{}
 		l.keyring = filepath.Join(t.TempDir(), "keyring.json")
 		testutil.Must(t, errors.Join(keyfile.Create(l.keyring, "sales"), keyfile.Create(l.keyring, "own")))
 		l.rules = newPolicy(t, "allow * * own alias").Rules
@@ -167,9 +173,9 @@ func (l *lake) locked(do func()) {
 var errDown = errors.New("the catalog is down")
 
 // List implements [holders.Catalog]. Like Read it takes time, which orders events on the fake clock.
-func (l *lake) List(context.Context) (names []string, err error) {
+func (l *lake) List(ctx context.Context) (names []string, err error) {
 	time.Sleep(time.Millisecond)
-	defer time.Sleep(time.Millisecond)
+	defer l.travel(ctx, "")
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.down {
@@ -178,9 +184,17 @@ func (l *lake) List(context.Context) (names []string, err error) {
 	return slices.Collect(maps.Keys(l.tables)), nil
 }
 
-func (l *lake) Read(_ context.Context, name string) (holders.Table, error) {
+func (l *lake) delay(name string, by time.Duration) { l.locked(func() { l.delays[name] = by }) }
+
+func (l *lake) travel(ctx context.Context, name string) {
+	var delay time.Duration
+	l.locked(func() { delay = l.delays[name] })
+	pause.For(ctx, delay+time.Millisecond)
+}
+
+func (l *lake) Read(ctx context.Context, name string) (holders.Table, error) {
 	time.Sleep(time.Millisecond)
-	defer time.Sleep(time.Millisecond)
+	defer l.travel(ctx, name)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	table, exists := l.tables[name]
@@ -217,7 +231,14 @@ func (s *lakeStore) Changes(context.Context) (facts []holders.Fact, _ error) {
 	return facts, nil
 }
 
-func (s *lakeStore) Put(_ context.Context, facts []holders.Fact) error {
+func (s *lakeStore) Put(ctx context.Context, facts []holders.Fact) error {
+	if s.storeHangs.Load() {
+		pause.For(ctx, 30*time.Second)
+		return holders.ErrStoreDown
+	}
+	if s.storeRefuses.Load() {
+		return holders.ErrStoreDown
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range facts {

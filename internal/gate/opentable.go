@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/glob"
@@ -195,6 +196,8 @@ func (r *Request) openAtHub(ctx context.Context, q tableview.Question) (answer t
 // openHere decides anew if the policies have changed meanwhile, so that the view and the keys are of one version.
 func (r *Request) openHere(ctx context.Context, q tableview.Question) (tableview.Answer, error) {
 	const tries = 3
+	// One request may open many tables.
+	r.searchUntil = time.Time{}
 	for range tries {
 		before, err := r.gate.currentPolicies()
 		if err != nil {

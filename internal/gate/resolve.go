@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/identity"
@@ -25,6 +26,8 @@ type Authorizer struct {
 	tokenGroups []string
 	// cachedNamesOnly is set while the request may not yet cause a call to a KMS.
 	cachedNamesOnly bool
+	// searchUntil is when the request stops waiting for the catalog, and zero before its first search.
+	searchUntil time.Time
 	// listed has the verdicts on keys' other names during a listing, and is otherwise nil.
 	// Without it, each of a thousand routes to one key would look at all the others.
 	listed map[keyUse]Verdict

@@ -102,8 +102,8 @@ func (g *Gate) earlierPolicies(ctx context.Context, id string) (*tablePolicies, 
 	if p, ok := g.versions.Get(id); ok {
 		return p, nil
 	}
-	g.versioning.Lock()
-	defer g.versioning.Unlock()
+	g.decoding.Lock()
+	defer g.decoding.Unlock()
 	p, ok := g.versions.Get(id)
 	if ok {
 		return p, nil

@@ -123,10 +123,9 @@ func (ix *Index) NoteRelease(digest Digest, isFree func() bool) {
 // withholds nor grants the keys that it shares with another table.
 func (ix *Index) Dismiss(ctx context.Context, name string) error {
 	const none = "shares no key with another table, so there is nothing to dismiss"
-	return ix.change(ctx, name, none, func(h *holding) bool {
-		isOther := func(other *holding) bool { return other != h && !other.dismissed }
+	return ix.change(ctx, name, none, checkOneTable, func(h *holding) bool {
 		// A key's last holder stays, or the next copy would be its only one.
-		if h.dismissed || !slices.ContainsFunc(h.key.holdings, isOther) {
+		if len(h.sharers()) == 0 {
 			return false
 		}
 		if h.holds() {
@@ -143,10 +142,40 @@ func (ix *Index) Dismiss(ctx context.Context, name string) error {
 	})
 }
 
+// sharers returns the sorted names of the other holders of a key, unless either side is dismissed.
+func (h *holding) sharers() (names []string) {
+	for _, other := range h.key.holdings {
+		if other != h && !other.dismissed && !h.dismissed {
+			names = append(names, other.table)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// checkOneTable fails if a name has meant two tables, each of which shares keys with different others.
+// Only one of them is meant, and the other may be the real table whose copy would get its key.
+func checkOneTable(t *table) error {
+	for _, now := range t.holdings {
+		for _, past := range t.holdings {
+			if !now.holds() || past.holds() {
+				continue
+			}
+			withNow, withPast := now.sharers(), past.sharers()
+			if len(withNow) > 0 && len(withPast) > 0 && !slices.Equal(withNow, withPast) {
+				return fault.InvalidRequest.Errorf("table %s shares a key with %.200q, and an earlier table of that name "+
+					"shared one with %.200q; first dismiss whichever of those is a copy",
+					fault.Quote(now.table), withNow[0], withPast[0])
+			}
+		}
+	}
+	return nil
+}
+
 // Accept declares that a table which was dropped and has come back is the real one. It also undoes a dismissal.
 func (ix *Index) Accept(ctx context.Context, name string) error {
 	const none = "is neither dismissed nor back from a drop, so there is nothing to accept"
-	return ix.change(ctx, name, none, func(h *holding) bool {
+	return ix.change(ctx, name, none, nil, func(h *holding) bool {
 		if !h.holds() || !h.dropped && !h.dismissed {
 			return false
 		}
@@ -157,8 +186,10 @@ func (ix *Index) Accept(ctx context.Context, name string) error {
 	})
 }
 
-// change applies an administrator's edit to each key of a table, as the table is now.
-func (ix *Index) change(ctx context.Context, name, unchanged string, edit func(*holding) bool) error {
+// change applies an administrator's edit to each key of a table, as the table is now. Check may be nil.
+func (ix *Index) change(
+	ctx context.Context, name, unchanged string, check func(*table) error, edit func(*holding) bool,
+) error {
 	if err := ix.sync(ctx); err != nil {
 		return fault.GateUnavailable.Errorf("%w", err)
 	}
@@ -172,6 +203,12 @@ func (ix *Index) change(ctx context.Context, name, unchanged string, edit func(*
 
 	changed := false
 	ix.mu.Lock()
+	if check != nil {
+		if err := check(t); err != nil {
+			ix.mu.Unlock()
+			return err
+		}
+	}
 	for _, h := range slices.Clone(t.holdings) {
 		changed = edit(h) || changed
 	}

@@ -104,12 +104,14 @@ func (ix *Index) withdraw(fact Fact) {
 
 // sync takes in what other replicas have learned, and then saves what this one has.
 func (ix *Index) sync(ctx context.Context) error {
-	ix.syncing.Lock()
+	if err := take(ctx, ix.syncing); err != nil {
+		return fmt.Errorf("read catalog.state: %w", err)
+	}
 	facts, err := ix.opts.Store.Changes(ctx)
 	if err == nil {
 		ix.applyAll(facts)
 	}
-	ix.syncing.Unlock()
+	<-ix.syncing
 	if err != nil {
 		return fmt.Errorf("read catalog.state: %w", err)
 	}
@@ -139,8 +141,10 @@ func (ix *Index) applyAll(facts []Fact) {
 }
 
 func (ix *Index) save(ctx context.Context) error {
-	ix.syncing.Lock()
-	defer ix.syncing.Unlock()
+	if err := take(ctx, ix.syncing); err != nil {
+		return fmt.Errorf("write catalog.state: %w", err)
+	}
+	defer func() { <-ix.syncing }()
 	ix.mu.RLock()
 	// Others only append, so these stay as they are.
 	facts := slices.Clip(ix.unsaved)

@@ -96,10 +96,10 @@ type Options struct {
 // An Index is safe for concurrent use.
 type Index struct {
 	opts Options
-	// searching lets one search run at a time, so that requests cannot flood the catalog.
+	// searching lets only a few searches run at a time, so that requests cannot flood the catalog.
 	searching chan struct{}
-	// syncing keeps the facts in order on their way to and from the store.
-	syncing sync.Mutex
+	// syncing keeps the facts in order on their way to and from the store. Unlike a mutex, it lets a request give up.
+	syncing chan struct{}
 	// wrappers has the time at which someone wrapped a key.
 	wrappers *lru.Cache[wrapper, time.Time]
 	// presented has the time at which a key that no table holds was first asked for.
@@ -125,11 +125,15 @@ type Index struct {
 	unsaved []Fact
 	// revision counts the facts about tables.
 	revision int
+	// turns has one for each user who searches, or waits to.
+	turns map[string]*turn
 
 	// lastPass is the newest complete pass of any replica, and ownPass this process's.
 	lastPass, ownPass pass
 	// listedAt is when the last listing began, and zero if a table has gone missing since.
 	listedAt time.Time
+	// misses counts the times that a table has.
+	misses int
 	// failure is why the last pass failed, or nil.
 	failure error
 }
@@ -214,8 +218,9 @@ const remembered = 100_000
 // Open returns an index with the store's facts. The caller must call [Index.SetGate] before any other method.
 func Open(ctx context.Context, opts Options) (*Index, error) {
 	ix := &Index{
-		opts: opts, searching: make(chan struct{}, 1),
-		keys: map[Digest]*key{}, tables: map[string]*table{},
+		opts: opts, searching: make(chan struct{}, searchesAtOnce), syncing: make(chan struct{}, 1),
+		turns: map[string]*turn{},
+		keys:  map[Digest]*key{}, tables: map[string]*table{},
 		failing: map[string]*table{}, leaving: map[*holding]bool{},
 		blobs: map[string]Digest{}, policies: map[string]time.Time{}, wrapFacts: map[wrapper]time.Time{},
 	}

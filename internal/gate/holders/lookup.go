@@ -44,6 +44,8 @@ type Key struct {
 	// UnsettledSince is when the first holder was seen, if the whole catalog has not been read since.
 	// That holder may be a copy of a table that is not known yet.
 	UnsettledSince time.Time
+	// Copied says that two tables have held it at once.
+	Copied bool
 }
 
 // Lookup asks no server.
@@ -54,7 +56,7 @@ func (ix *Index) Lookup(digest Digest) Key {
 	if k == nil {
 		return Key{}
 	}
-	var found Key
+	found := Key{Copied: k.copied}
 	for _, h := range k.holdings {
 		if !h.dismissed && !ix.isPastRename(h) {
 			found.Holders = append(found.Holders, ix.describe(h))

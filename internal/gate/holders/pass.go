@@ -94,6 +94,9 @@ func (ix *Index) listSince(ctx context.Context, since time.Time) error {
 		return nil
 	}
 	start := time.Now()
+	ix.mu.RLock()
+	misses := ix.misses
+	ix.mu.RUnlock()
 	if err := ix.sync(ctx); err != nil {
 		return err
 	}
@@ -114,7 +117,8 @@ func (ix *Index) listSince(ctx context.Context, since time.Time) error {
 			h.listedAfter = time.Now()
 		}
 	}
-	if start.After(ix.listedAt) {
+	// A table that another search has missed meanwhile may have a name that this listing lacks.
+	if start.After(ix.listedAt) && ix.misses == misses {
 		ix.listedAt = start
 	}
 	return nil

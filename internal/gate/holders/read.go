@@ -168,6 +168,7 @@ func (ix *Index) observe(r reading) (rivals []string) {
 	if t.missing && !wasMissing {
 		// It may have been renamed since the listing.
 		ix.listedAt = time.Time{}
+		ix.misses++
 	}
 	ix.noteOutcome(t, r)
 
@@ -183,6 +184,13 @@ func (ix *Index) observe(r reading) (rivals []string) {
 			ix.freeze(h)
 			h.presence = unreadable
 		case h.presence == present:
+			ix.freeze(h)
+		case h.holds():
+			// This process has never read it, and later passes will not have either.
+			h.presence = present
+			h.since = time.Now()
+			h.readAt = ix.lastPass.start
+			h.policies = ix.lastPass.policies
 			ix.freeze(h)
 		}
 	}

@@ -16,7 +16,11 @@ const (
 
 // witnessed reports whether this process saw the table with the key shortly before it was gone.
 func (ix *Index) witnessed(h *holding) bool {
-	return !h.readAt.IsZero() && h.leftAt.Sub(h.readAt) <= 2*(ix.opts.Poll+ix.ownPass.took)+slack
+	return !h.readAt.IsZero() && ix.areClose(h.readAt, h.leftAt)
+}
+
+func (ix *Index) areClose(earlier, later time.Time) bool {
+	return later.Sub(earlier) <= 2*(ix.opts.Poll+ix.ownPass.took)+slack
 }
 
 func (ix *Index) findRenames() {
@@ -49,6 +53,10 @@ func (ix *Index) successor(h *holding) (successor *holding) {
 		successor = other
 	}
 	if successor == nil || successor.presence != present || successor.uuid != h.uuid {
+		return nil
+	}
+	// An outage may have kept the index from concluding that the table was dropped.
+	if !ix.areClose(h.leftAt, successor.since) {
 		return nil
 	}
 	if !h.listedAfter.IsZero() && ix.tables[successor.table].found.After(h.listedAfter) {

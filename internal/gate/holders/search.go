@@ -3,7 +3,6 @@ package holders
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 )
@@ -11,17 +10,24 @@ import (
 // This file has what a request may make the index do, in place of waiting for the next pass.
 
 const (
-	// maxSearch bounds how long a request waits.
-	maxSearch = 20 * time.Second
+	// searchesAtOnce is for all users. Each has one at a time, so that a long search holds up nobody else.
+	searchesAtOnce = 4
 	// searchPause keeps requests for made-up keys from having the catalog listed without a break.
 	searchPause = 100 * time.Millisecond
 )
 
-type deadlineKey struct{}
+// A Searcher is the request for which the catalog is read.
+type Searcher struct {
+	User string
+	// Deadline ends the search, and leaves the request alive.
+	Deadline time.Time
+}
 
-// WithSearchDeadline ends all the searches under the context by a time, and leaves the context alive after it.
-func WithSearchDeadline(ctx context.Context, deadline time.Time) context.Context {
-	return context.WithValue(ctx, deadlineKey{}, deadline)
+// A turn lines up one user's searches.
+type turn struct {
+	taken chan struct{}
+	// searches counts those that have the turn, or wait for it.
+	searches int
 }
 
 // A Search looks for a table that holds a key now.
@@ -39,7 +45,7 @@ type Search struct {
 }
 
 // Find makes a search. [Index.Lookup] then tells what it has found.
-func (ix *Index) Find(ctx context.Context, s Search) error {
+func (ix *Index) Find(ctx context.Context, who Searcher, s Search) error {
 	if ix.hasPassSince(s.Since) {
 		return nil
 	}
@@ -55,7 +61,7 @@ func (ix *Index) Find(ctx context.Context, s Search) error {
 	if s.Thorough {
 		stages = append(stages, ix.mayHoldKeys)
 	}
-	return ix.search(ctx, func(ctx context.Context) error {
+	return ix.search(ctx, who, func(ctx context.Context) error {
 		for _, candidate := range stages {
 			if isDone() {
 				return nil
@@ -76,11 +82,11 @@ func (ix *Index) hasPassSince(since time.Time) bool {
 
 // ReadSince makes sure that each table that could hold a key, and that matters, has been read
 // since a time or is among the [Index.Doubts].
-func (ix *Index) ReadSince(ctx context.Context, since time.Time, matters func(table string) bool) error {
+func (ix *Index) ReadSince(ctx context.Context, who Searcher, since time.Time, matters func(table string) bool) error {
 	if ix.hasPassSince(since) || ix.hasListingSince(since) && len(ix.unreadSince(since, ix.mayHoldKeys, matters)) == 0 {
 		return nil
 	}
-	return ix.search(ctx, func(ctx context.Context) error {
+	return ix.search(ctx, who, func(ctx context.Context) error {
 		return ix.sweep(ctx, since, true, ix.mayHoldKeys, matters)
 	})
 }
@@ -90,7 +96,7 @@ func (ix *Index) mayHoldKeys(name string, t *table) bool {
 	return t.readAt.IsZero() || t.encrypted || ix.gate.Covers(name)
 }
 
-func (ix *Index) search(ctx context.Context, work func(context.Context) error) error {
+func (ix *Index) search(ctx context.Context, who Searcher, work func(context.Context) error) error {
 	ix.mu.RLock()
 	failure := ix.failure
 	ix.mu.RUnlock()
@@ -98,34 +104,71 @@ func (ix *Index) search(ctx context.Context, work func(context.Context) error) e
 		// The next pass is at most seconds away, and tells when the catalog is back.
 		return failure
 	}
-	limit := maxSearch
-	if deadline, ok := ctx.Value(deadlineKey{}).(time.Time); ok {
-		limit = min(limit, time.Until(deadline))
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithDeadline(ctx, who.Deadline)
 	defer cancel()
-	err := ix.inTurn(ctx, work)
+	err := ix.inTurn(ctx, who.User, work)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the catalog was not read within %v", max(0, limit).Round(time.Second))
+		return errors.New("the catalog was not read within the time that a request waits")
 	}
 	return err
 }
 
-func (ix *Index) inTurn(ctx context.Context, work func(context.Context) error) error {
-	select {
-	case ix.searching <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+func (ix *Index) inTurn(ctx context.Context, user string, work func(context.Context) error) error {
+	own := ix.joinTurn(user)
+	if err := take(ctx, own.taken); err != nil {
+		ix.leaveTurn(user)
+		return err
+	}
+	endOwn := func() {
+		<-own.taken
+		ix.leaveTurn(user)
+	}
+	if err := take(ctx, ix.searching); err != nil {
+		endOwn()
+		return err
+	}
+	end := func() {
+		<-ix.searching
+		endOwn()
 	}
 	start := time.Now()
 	defer func() {
 		if ix.hasListingSince(start) {
-			time.AfterFunc(searchPause, func() { <-ix.searching })
+			time.AfterFunc(searchPause, end)
 		} else {
-			<-ix.searching
+			end()
 		}
 	}()
 	return work(ctx)
+}
+
+func (ix *Index) joinTurn(user string) *turn {
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	if ix.turns[user] == nil {
+		ix.turns[user] = &turn{taken: make(chan struct{}, 1)}
+	}
+	ix.turns[user].searches++
+	return ix.turns[user]
+}
+
+func (ix *Index) leaveTurn(user string) {
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	ix.turns[user].searches--
+	if ix.turns[user].searches == 0 {
+		delete(ix.turns, user)
+	}
+}
+
+// take waits for a place, which the caller must give back by receiving from it.
+func take(ctx context.Context, places chan struct{}) error {
+	select {
+	case places <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Presented returns when a key was first asked for.
