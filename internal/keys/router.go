@@ -53,7 +53,7 @@ type Router struct {
 	tablesAt map[Backend][]string
 	listings *lru.Cache[lister, listing]
 	// hubs are the backends that new keys go to, and that know tables.
-	hubs       []tableKeyFinder
+	hubs       []TableHub
 	hubAnswers *lru.Cache[tableQuestion, hubAnswer]
 }
 
@@ -72,7 +72,7 @@ func NewRouter(routes []Route) *Router {
 		for _, table := range route.Tables {
 			tables[i] = append(tables[i], glob.Compile(table))
 		}
-		if hub, ok := route.Backend.(tableKeyFinder); ok && !slices.Contains(r.hubs, hub) {
+		if hub, ok := route.Backend.(TableHub); ok && !slices.Contains(r.hubs, hub) {
 			r.hubs = append(r.hubs, hub)
 		}
 		for _, t := range route.targets() {

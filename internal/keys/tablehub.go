@@ -3,14 +3,15 @@ package keys
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/keyberg/keyberg/internal/base/identity"
 	"github.com/keyberg/keyberg/internal/base/tableview"
 )
 
-// A TableHub is a backend that decides on tables itself. It caches no answer.
+// A TableHub is a backend that decides on tables itself. It caches no answer about a table.
 type TableHub interface {
+	Backend
+	FindTableKeys(ctx context.Context, caller identity.Caller, table string) (TableKeys, error)
 	OpenTable(ctx context.Context, caller identity.Caller, q tableview.Question) (tableview.Answer, error)
 	ListTables(ctx context.Context, caller identity.Caller, l tableview.Listing) (tableview.Listed, error)
 }
@@ -25,12 +26,5 @@ func (r *Router) HubOf(keyID string) (_ TableHub, name string) {
 	return hub, cmp.Or(route.Key, keyID)
 }
 
-// Hubs returns those of all routes, in their order.
-func (r *Router) Hubs() (hubs []TableHub) {
-	for i := range r.routes {
-		if hub, ok := r.routes[i].Backend.(TableHub); ok && !slices.Contains(hubs, hub) {
-			hubs = append(hubs, hub)
-		}
-	}
-	return hubs
-}
+// Hubs returns those of all routes, in their order. The caller must not change the list.
+func (r *Router) Hubs() []TableHub { return r.hubs }

@@ -35,13 +35,8 @@ func (t *TableKeys) Add(keyIDs glob.Pattern) {
 	}
 }
 
-type tableKeyFinder interface {
-	Backend
-	FindTableKeys(ctx context.Context, caller identity.Caller, table string) (TableKeys, error)
-}
-
 type tableQuestion struct {
-	hub   tableKeyFinder
+	hub   TableHub
 	who   lister
 	table string
 }
@@ -86,9 +81,7 @@ func (r *Router) AddHubsTableKeys(ctx context.Context, caller identity.Caller, t
 	return nil
 }
 
-func (r *Router) askHub(
-	ctx context.Context, hub tableKeyFinder, caller identity.Caller, table string,
-) (TableKeys, error) {
+func (r *Router) askHub(ctx context.Context, hub TableHub, caller identity.Caller, table string) (TableKeys, error) {
 	question := tableQuestion{hub, lister{caller.Name, caller.User, caller.Capability}, table}
 	if last, ok := r.hubAnswers.Get(question); ok && time.Since(last.asked) < hubAnswerLifetime {
 		return last.TableKeys, nil
