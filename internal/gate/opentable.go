@@ -10,6 +10,7 @@ import (
 	"github.com/keyberg/keyberg/internal/base/fault"
 	"github.com/keyberg/keyberg/internal/base/glob"
 	"github.com/keyberg/keyberg/internal/base/identity"
+	"github.com/keyberg/keyberg/internal/base/tablename"
 	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/gate/policy"
 	"github.com/keyberg/keyberg/internal/keys"
@@ -75,12 +76,11 @@ func (g *Gate) doForEngine(ctx context.Context, caller identity.Caller, access A
 
 // checkEngine looks for a deny of "unwrap" that names the engine, since the keys reach it.
 func (r *Request) checkEngine(ctx context.Context, q tableview.Question) error {
-	p := r.gate.opts.Policy
-	if p == nil || q.KeyID == "" {
+	if r.gate.opts.Policy == nil || q.KeyID == "" {
 		return nil
 	}
-	if i := p.DenyingTable(r.aboutEngine(), q.Table); i >= 0 {
-		return refusalOf(Verdict{rule: i + 1}.about("the engine"))
+	if v, denied := r.deniedOnTable(r.aboutEngine(), q.Table); denied {
+		return refusalOf(v.about("the engine"))
 	}
 	names, err := r.namesForEngine(ctx, q.KeyID)
 	if err != nil {
@@ -90,6 +90,20 @@ func (r *Request) checkEngine(ctx context.Context, q tableview.Question) error {
 		return refusalOf(v.about("the engine"))
 	}
 	return nil
+}
+
+// deniedOnTable returns the verdict of a rule that denies q's action on a table or on its base name.
+func (a *Authorizer) deniedOnTable(q policy.Question, table string) (Verdict, bool) {
+	p := a.gate.opts.Policy
+	if p == nil {
+		return Verdict{}, false
+	}
+	for _, name := range []string{table, tablename.Base(table)} {
+		if i := p.DenyingTable(q, name); i >= 0 {
+			return Verdict{rule: i + 1, denied: true}, true
+		}
+	}
+	return Verdict{}, false
 }
 
 // asRefusal turns a denial by the policy into one that tells its cause.
@@ -129,6 +143,9 @@ func (r *Request) ListTables(ctx context.Context, l tableview.Listing) (listed t
 	forHubs := l
 	forHubs.Tables = nil
 	for _, table := range l.Tables {
+		if _, denied := r.deniedOnTable(r.question(policy.Scan, ""), table); denied {
+			continue
+		}
 		if !r.decidesOn(table, "") {
 			forHubs.Tables = append(forHubs.Tables, table)
 			continue
@@ -171,10 +188,8 @@ func (r *Request) decidesOn(table, keyID string) bool {
 
 // openAtHub asks the key's hub or, without a key id, each until one allows. This daemon's policy can only refuse.
 func (r *Request) openAtHub(ctx context.Context, q tableview.Question) (answer tableview.Answer, err error) {
-	if p := r.gate.opts.Policy; p != nil {
-		if i := p.DenyingTable(r.question(policy.Scan, q.KeyID), q.Table); i >= 0 {
-			return answer, refusalOf(Verdict{rule: i + 1})
-		}
+	if v, denied := r.deniedOnTable(r.question(policy.Scan, q.KeyID), q.Table); denied {
+		return answer, refusalOf(v)
 	}
 	if q.KeyID == "" {
 		for _, hub := range r.gate.keys.Hubs() {
@@ -224,7 +239,7 @@ func (g *Gate) isCurrent(p *tablePolicies) bool {
 func (r *Request) viewAndUnwrap(
 	ctx context.Context, p *tablePolicies, q tableview.Question,
 ) (answer tableview.Answer, _ error) {
-	view, v, err := r.ViewTable(ctx, q.KeyID, q.Table, q.Schema)
+	view, v, err := r.viewBy(ctx, p, q.KeyID, q.Table, q.Schema)
 	if err == nil && v.Allowed && q.KeyID != "" && r.gate.opts.Policy != nil {
 		v, err = r.onQuestion(ctx, p, q, view)
 	}
@@ -242,7 +257,7 @@ func (r *Request) viewAndUnwrap(
 			return answer, err
 		}
 		err = r.checkHolders(ctx, policy.Unwrap, q.KeyID, q.Table, &key)
-		r.tables = key.Tables
+		r.noteHolders(key.Tables)
 		r.cached = r.cached && key.Cached
 		if err != nil {
 			return answer, err

@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"slices"
+
 	"github.com/keyberg/keyberg/internal/base/tableview"
 	"github.com/keyberg/keyberg/internal/gate/audit"
 )
@@ -19,6 +21,15 @@ func (r *Request) noteTable(q tableview.Question, view tableview.View) {
 	}
 	for _, mask := range view.Masks {
 		r.scan.Masks = append(r.scan.Masks, mask.Name+"="+mask.Type)
+	}
+}
+
+// noteHolders adds the tables that hold one of a scan's keys.
+func (r *Request) noteHolders(tables []string) {
+	for _, table := range tables {
+		if !slices.Contains(r.tables, table) {
+			r.tables = append(r.tables, table)
+		}
 	}
 }
 

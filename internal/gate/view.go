@@ -24,10 +24,18 @@ func (a *Authorizer) ViewTable(
 	if err != nil {
 		return tableview.View{}, Verdict{}, err
 	}
+	return a.viewBy(ctx, p, keyID, table, schema)
+}
+
+// viewBy is [Authorizer.ViewTable] for one version of the policies.
+func (a *Authorizer) viewBy(
+	ctx context.Context, p *tablePolicies, keyID, table string, schema *tableview.Schema,
+) (view tableview.View, v Verdict, err error) {
 	if keyID != "" {
 		return a.viewUnder(ctx, p, keyID, table, schema)
 	}
-	view, v := tableview.View{Version: p.version()}, Verdict{why: "it is not among the tables of any key"}
+	view = tableview.View{Version: p.version()}
+	v = Verdict{why: "it is not among the tables of any key"}
 	for _, keyID := range a.keyIDsFor(policy.Scan, table) {
 		view, v, err = a.viewUnder(ctx, p, keyID, table, schema)
 		if err != nil || v.Allowed {
@@ -54,7 +62,7 @@ func (a *Authorizer) keyIDsFor(action policy.Action, table string) (keyIDs []str
 	return keyIDs
 }
 
-// viewUnder is [Authorizer.ViewTable] for one key id and one version of the policies.
+// viewUnder is [Authorizer.viewBy] for one key id.
 func (a *Authorizer) viewUnder(
 	ctx context.Context, p *tablePolicies, keyID, table string, schema *tableview.Schema,
 ) (tableview.View, Verdict, error) {

@@ -303,6 +303,26 @@ func TestTheReadersOwnRulesCanOnlyDeny(t *testing.T) {
 	}
 }
 
+func TestTheReadersDenyOnATableCoversItsStagingNames(t *testing.T) {
+	t.Parallel()
+	const backup = written + "__dbt_backup"
+	s := newSite(t, tabletest.Write(t, tabletest.Options{Rows: 1})).knownAs(backup)
+	s.readerRules = "    - {users: [bob], actions: [scan], effect: deny, tables: [" + written + "]}\n"
+	s.underRanger().start()
+	wantRows(t, s.as("ann").rows(command(backup)), "0 row-0")
+	wantFailure(t, s.as("bob").refusal(command(backup)), fault.Denied, notVisible)
+}
+
+func TestAListingDoesNotNameABrokenTableThatTheReaderDenies(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, tabletest.Write(t, tabletest.Options{Rows: 1}))
+	s.catalog = fmt.Sprintf("tables: {%s: %q}", written, certtest.File(t, "no metadata"))
+	s.readerRules = "    - {users: [bob], actions: [scan], effect: deny, tables: [" + written + "]}\n"
+	s.underRanger().start()
+	wantFailure(t, s.as("ann").failedListing(), fault.FileFailed, written)
+	wantRows(t, s.as("bob").listing())
+}
+
 func TestARuleOnATableGivesWhatRangerDoesNotWithhold(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tabletest.Write(t, tabletest.Options{Rows: 1}))

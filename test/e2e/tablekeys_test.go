@@ -51,14 +51,23 @@ policy:
 // create has etl make a table, and returns the request for its key.
 func (l *smallLake) create(name string) client.UnwrapRequest {
 	key := testutil.Value(l.hub.Client().As("etl").GenerateKey(l.Context(), client.GenerateRequest{KeyID: "a"}))
+	l.register(name, key.Wrapped)
+	return client.UnwrapRequest{KeyID: "a", Wrapped: key.Wrapped}
+}
+
+// register makes a table with these wrapped keys.
+func (l *smallLake) register(name string, wrapped ...[]byte) {
+	var entries []string
+	for i, key := range wrapped {
+		entries = append(entries, fmt.Sprintf(`{"key-id": "k%d", "encrypted-key-metadata": %q,
+			"encrypted-by-id": "a", "properties": {"KEY_TIMESTAMP": "1"}}`, i, base64.StdEncoding.EncodeToString(key)))
+	}
 	dir := filepath.Join(l.warehouse, strings.ReplaceAll(name, ".", "/"), "metadata")
 	testutil.Must(l, os.MkdirAll(dir, 0o700))
 	metadata := fmt.Sprintf(`{"format-version": 3, "table-uuid": %q, "properties": {"encryption.key-id": "a"},
-		"encryption-keys": [{"key-id": "k", "encrypted-key-metadata": %q, "encrypted-by-id": "a",
-		"properties": {"KEY_TIMESTAMP": "1"}}]}`, name, base64.StdEncoding.EncodeToString(key.Wrapped))
+		"encryption-keys": [%s]}`, name, strings.Join(entries, ", "))
 	testutil.Must(l, os.WriteFile(filepath.Join(dir, "new"), []byte(metadata), 0o600))
 	testutil.Must(l, os.Rename(filepath.Join(dir, "new"), filepath.Join(dir, "v1.metadata.json")))
-	return client.UnwrapRequest{KeyID: "a", Wrapped: key.Wrapped}
 }
 
 func lastLine(d *daemontest.Daemon) audit.Line {
@@ -98,6 +107,26 @@ func TestASidecarKnowsAKeysTables(t *testing.T) {
 	key, err := etl.UnwrapKey(t.Context(), client.UnwrapRequest{KeyID: "a", Wrapped: own.Wrapped})
 	if err != nil || key.TTL > 30*time.Second {
 		t.Errorf("a key that no table holds yet has the ttl %v and the error %v", key.TTL, err)
+	}
+}
+
+func TestAScansLineNamesTheHoldersOfAllItsKeys(t *testing.T) {
+	t.Parallel()
+	l := startSmallLake(t)
+	etl := l.hub.Client().As("etl")
+	open := func(table string, wrapped ...[]byte) {
+		req := &pb.OpenTableRequest{Table: table, KeyId: "a", WrappedKeys: wrapped}
+		if refusal := testutil.Value(etl.OpenTable(t.Context(), req)).GetRefusal(); refusal != nil {
+			t.Fatal(refusal)
+		}
+	}
+	shared := l.create("sales.first").Wrapped
+	open("sales.first", shared)
+	own := testutil.Value(etl.GenerateKey(t.Context(), client.GenerateRequest{KeyID: "a"})).Wrapped
+	l.register("sales.second", shared, own)
+	open("sales.second", shared, own)
+	if line := lastLine(l.hub); line.Table != "sales.second" || !slices.Equal(line.OtherTables, []string{"sales.first"}) {
+		t.Errorf("the line is %+v", line)
 	}
 }
 
@@ -182,8 +211,9 @@ func TestDocumentedAuditQueries(t *testing.T) {
 	}
 	testutil.Value(c.As("etl").UnwrapKey(t.Context(), cards))
 	testutil.Value(c.As("bob").FindTableKeys(t.Context(), "sales.orders"))
-	// The reader asks the daemon at each step of a scan, and when it lists the tables.
-	for _, step := range [][2]string{{"list", "q0"}, {"schema", "q1"}, {"plan", "q2"}, {"read", "q2"}, {"read", "q2"}} {
+	// The reader asks the daemon at each step of a scan, and when it lists the tables. Another engine may name no step.
+	steps := [][2]string{{"list", "q0"}, {"schema", "q1"}, {"plan", "q2"}, {"read", "q2"}, {"read", "q2"}, {"", "q3"}}
+	for _, step := range steps {
 		opened := testutil.Value(c.As("ann").OpenTable(t.Context(), &pb.OpenTableRequest{
 			Table: "sales.orders", KeyId: "a", WrappedKeys: [][]byte{orders.Wrapped},
 			Operation: step[0], QueryId: step[1],
@@ -192,6 +222,10 @@ func TestDocumentedAuditQueries(t *testing.T) {
 			t.Fatal(opened.GetRefusal())
 		}
 	}
+	// A question about a name alone is no read, and both daemons log its refusal.
+	for _, table := range []string{"sales.orders", "team.x"} {
+		testutil.Value(c.As("ann").OpenTable(t.Context(), &pb.OpenTableRequest{Table: table, QueryId: table}))
+	}
 	wantError(t, errOf(c.As("ann").UnwrapKey(t.Context(), cards)), client.ErrDenied)
 	wantError(t, errOf(c.As("bob").UnwrapKey(t.Context(), orders)), client.ErrDenied)
 	wantError(t, errOf(c.As("root").UnwrapKey(t.Context(), orders)), client.ErrDenied)
@@ -199,8 +233,9 @@ func TestDocumentedAuditQueries(t *testing.T) {
 	// Only the dates are changed.
 	now := []string{"2026-03-02", time.Now().AddDate(0, 0, -2).Format(time.DateOnly), "2026-03-09", "9999"}
 	l.wantRows(l.documentedQuery("Who read a table", now...),
-		`^ann\tscan\t1\t\S+Z\t\S+Z\tapp-1\n`, `^ann\tunwrap\t3\t\S+Z\t\S+Z\tapp-1\n`)
+		`^ann\tscan\t2\t\S+Z\t\S+Z\tapp-1\n`, `^ann\tunwrap\t3\t\S+Z\t\S+Z\tapp-1\n`)
 	l.wantRows(l.documentedQuery("Who was refused", now...),
+		`^\S+Z\tann\tscan\tteam.x\tDENIED\tno rule allows it\n`,
 		`^\S+Z\tann\tunwrap\tsales.cards\tDENIED\ttable "sales.cards": no rule allows it\n`,
 		`^\S+Z\tbob\tunwrap\ta\tDENIED\tno rule allows it\n`,
 		`^\S+Z\troot\tunwrap\ta\tDENIED\t.* may not act for user "root"`)
