@@ -125,7 +125,8 @@ func TestAScansLineNamesTheHoldersOfAllItsKeys(t *testing.T) {
 	own := testutil.Value(etl.GenerateKey(t.Context(), client.GenerateRequest{KeyID: "a"})).Wrapped
 	l.register("sales.second", shared, own)
 	open("sales.second", shared, own)
-	if line := lastLine(l.hub); line.Table != "sales.second" || !slices.Equal(line.OtherTables, []string{"sales.first"}) {
+	line := lastLine(l.hub)
+	if line.Table != "sales.second" || !slices.Equal(line.OtherTables, []string{"sales.first"}) {
 		t.Errorf("the line is %+v", line)
 	}
 }
