@@ -123,6 +123,19 @@ func TestTablesDecide(t *testing.T) {
 			time.Sleep(poll)
 			l.unwrapsAs("bob", key, released)
 		},
+		"a replica judges a table by the policies under which another found it": func(l *lake) {
+			l.hubs = append(l.hubs, l.startHub())
+			grant := rangertest.On("sales.*.*").Allow("select", "bob")
+			l.setPolicies(grant, mask("sales.a"))
+			key := l.create("sales.a")
+			l.unwrapsAs("bob", key, released)
+			l.rename("sales.a", "sales.b")
+			l.setPolicies(grant, mask("sales.b"))
+			l.unwrapsAs("bob", key, released)
+			l.settle()
+			l.unwrapsAs("bob", key, released)
+			l.unwrapsAs("ann", key, withheld)
+		},
 		"a table can be renamed back": func(l *lake) {
 			key := l.masked()
 			l.rename("sales.customers", "sales.other")

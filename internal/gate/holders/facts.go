@@ -210,6 +210,8 @@ func (ix *Index) applyHeld(digest Digest, fact Fact) {
 	}
 	h.keyID = fact.KeyID
 	h.fingerprint = fact.Fingerprint
+	h.foundAt = fact.At
+	h.foundUnder = fact.Policies
 }
 
 func (ix *Index) remove(k *key, h *holding) {

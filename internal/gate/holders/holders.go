@@ -164,6 +164,9 @@ type holding struct {
 	key                *key
 	table              string
 	keyID, fingerprint string
+	// foundAt and foundUnder are the time and the policies of the reading that first showed it.
+	foundAt    time.Time
+	foundUnder string
 
 	// These are facts. The policies are frozen at the last reading once no newer one succeeds.
 	frozen             bool

@@ -70,7 +70,7 @@ func (ix *Index) Lookup(digest Digest) Key {
 }
 
 func (ix *Index) describe(h *holding) Holder {
-	described := Holder{Table: h.table, ReadUnder: cmp.Or(h.policies, h.frozenPolicies, ix.lastPass.policies)}
+	described := Holder{Table: h.table, ReadUnder: cmp.Or(h.policies, h.frozenPolicies, ix.inherited(h))}
 	described.ReadAt = h.readAt
 	described.Returned = h.dropped && h.holds()
 	if h.dropped || !h.renamedAt.IsZero() {
@@ -89,6 +89,14 @@ func (ix *Index) describe(h *holding) Holder {
 		described.State = JustGone
 	}
 	return described
+}
+
+// inherited returns the newest policies under which another process has read a table with its key.
+func (ix *Index) inherited(h *holding) string {
+	if h.foundAt.After(ix.lastPass.start) {
+		return cmp.Or(h.foundUnder, ix.lastPass.policies)
+	}
+	return ix.lastPass.policies
 }
 
 // Under returns the names of all the tables that hold a key under one of these key ids.

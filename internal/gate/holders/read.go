@@ -190,7 +190,7 @@ func (ix *Index) observe(r reading) (rivals []string) {
 			h.presence = present
 			h.since = time.Now()
 			h.readAt = ix.lastPass.start
-			h.policies = ix.lastPass.policies
+			h.policies = ix.inherited(h)
 			ix.freeze(h)
 		}
 	}
@@ -222,7 +222,7 @@ func (ix *Index) hold(r reading, found foundKey, newest bool) (rivals []string) 
 	if h == nil {
 		ix.record(Fact{
 			Kind: Held, Digest: k.digest.String(), Name: r.name,
-			KeyID: found.KeyID, Fingerprint: audit.Fingerprint(found.Wrapped),
+			KeyID: found.KeyID, Fingerprint: audit.Fingerprint(found.Wrapped), At: r.start, Policies: r.policies,
 		})
 		h = k.holding(r.name)
 		h.policies = r.policies
@@ -239,7 +239,7 @@ func (ix *Index) hold(r reading, found foundKey, newest bool) (rivals []string) 
 	h.uuid = r.table.UUID
 	h.newest = newest
 	h.readAt = r.start
-	h.policies = cmp.Or(h.policies, h.frozenPolicies, ix.lastPass.policies, r.policies)
+	h.policies = cmp.Or(h.policies, h.frozenPolicies, ix.inherited(h), r.policies)
 	// A table that has come back may have been edited, so its old policies stay. So do those
 	// of a former name, unless the table has been renamed back.
 	hasRival := slices.ContainsFunc(k.holdings, func(other *holding) bool { return other != h && other.holds() })
@@ -287,7 +287,7 @@ func (ix *Index) leave(h *holding) {
 func (ix *Index) freeze(h *holding) {
 	if !h.frozen {
 		fact := h.fact(Frozen)
-		fact.Policies = cmp.Or(h.policies, ix.lastPass.policies)
+		fact.Policies = cmp.Or(h.policies, ix.inherited(h))
 		ix.record(fact)
 	}
 }
