@@ -163,8 +163,9 @@ func checkOneTable(t *table) error {
 			}
 			withNow, withPast := now.sharers(), past.sharers()
 			if len(withNow) > 0 && len(withPast) > 0 && !slices.Equal(withNow, withPast) {
-				return fault.InvalidRequest.Errorf("table %s shares a key with %.200q, and an earlier table of that name "+
-					"shared one with %.200q; first dismiss whichever of those is a copy",
+				return fault.InvalidRequest.Errorf(
+					"table %s shares a key with %.200q, and an earlier table of that name "+
+						"shared one with %.200q; first dismiss whichever of those is a copy",
 					fault.Quote(now.table), withNow[0], withPast[0])
 			}
 		}
