@@ -32,6 +32,9 @@ const (
 	shownLocation = "s3://lake/shop/orders"
 	shownBackup   = "s3://backup/shop/orders"
 	shownMetadata = "00042-….metadata.json"
+
+	// shownLeakEnd is what the pages give for rekey_before.
+	shownLeakEnd = "2026-03-01 12:00:00"
 )
 
 // runnableBlock also matches a block that is indented in a list.
@@ -65,6 +68,10 @@ func (r reader) createOld(t *testing.T) {
 	r.Run(t, "CREATE TABLE old USING iceberg AS SELECT 1 AS id, '"+marker+"' AS item")
 }
 
+func (r reader) now(t *testing.T) string {
+	return r.Run(t, "SELECT string(now())")[0]
+}
+
 func (r reader) testReadme(t *testing.T) {
 	r.createOld(t)
 	r.follow(t, "README.md", "Use it from an engine")
@@ -82,7 +89,7 @@ func (r reader) testEncryptExisting(t *testing.T) {
 	r.wantSecret(t, "old")
 
 	leaked := r.keksInUse(t, "old")
-	r.follow(t, page, "After a leak", "2026-03-01 12:00:00", r.Run(t, "SELECT string(now())")[0])
+	r.follow(t, page, "After a leak", shownLeakEnd, r.now(t))
 	if keks := r.keksInUse(t, "old"); len(keks) != 2 {
 		t.Errorf("the snapshots were under %q, and want one more key: %q", leaked, keks)
 	}
@@ -91,7 +98,7 @@ func (r reader) testEncryptExisting(t *testing.T) {
 
 func (r reader) testIcebergKeys(t *testing.T) {
 	leaked := r.keksInUse(t, "orders")
-	r.follow(t, "docs/explanation/iceberg-keys.md", "After a key-encryption key has leaked")
+	r.follow(t, "docs/explanation/iceberg-keys.md", "After a key-encryption key has leaked", shownLeakEnd, r.now(t))
 	if keks := r.keksInUse(t, "orders"); len(keks) != 1 || slices.Contains(leaked, keks[0]) {
 		t.Errorf("the snapshots were under %q, and want a new key alone: %q", leaked, keks)
 	}
